@@ -1,0 +1,1 @@
+"""Find, read, decode, cache, audit and split labelled images."""

@@ -1,0 +1,1 @@
+"""Sampling, pruning, finals and the workers that run them."""
