@@ -1,0 +1,57 @@
+"""The `pretrained` family: a timm backbone, then dense layers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bench.models.blueprint import Blueprint
+from bench.models.network import Network, Standardise, dense_head
+
+
+class Backbone(nn.Module):
+    """A timm model as a map of features. Grey images are widened to three channels by the standardising."""
+
+    def __init__(self, name: str, image_size: int, weights: dict[str, Tensor] | None) -> None:
+        super().__init__()
+        import timm
+
+        options: dict[str, Any] = {"num_classes": 0}
+        if weights is not None:
+            options |= {"pretrained": True, "pretrained_cfg_overlay": {"state_dict": weights}}
+        if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
+            options["img_size"] = image_size
+        self.model: Any = timm.create_model(name, **options)
+        config = self.model.pretrained_cfg
+        self.scale = Standardise.channels([255 * x for x in config["mean"]], [255 * x for x in config["std"]])
+
+    def forward(self, images: Tensor) -> Tensor:
+        output = self.model.forward_features(self.scale(images))
+        if output.dim() == 4:
+            return output.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else output
+        # A transformer's class token knows the object and its patches the texture, so each patch carries both.
+        prefix = self.model.num_prefix_tokens
+        patches = output[:, prefix:]
+        if prefix:
+            patches = torch.cat([patches, output[:, :1].expand_as(patches)], dim=2)
+        return patches.transpose(1, 2).unflatten(2, self.model.patch_embed.grid_size)
+
+
+def build_extractor(name: str, image_size: int, weights: dict[str, Tensor] | None = None) -> Network:
+    """A network without a head, whose output is the features. `weights` is the backbone's published checkpoint."""
+    pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return Network(Backbone(name, image_size, weights), pool, nn.Sequential()).eval()
+
+
+def build_head(blueprint: Blueprint, features: int) -> nn.Sequential:
+    """Its first layer standardises the features; training sets the statistics."""
+    return nn.Sequential(Standardise(torch.zeros(features), torch.ones(features)), *dense_head(blueprint, features))
+
+
+def build(blueprint: Blueprint, weights: dict[str, Tensor] | None = None) -> Network:
+    params = blueprint.params
+    network = build_extractor(params.backbone, params.image_size, weights)
+    with torch.no_grad():
+        features = network(torch.zeros(1, 3, params.image_size, params.image_size)).shape[1]
+    network.head = build_head(blueprint, features)
+    return network

@@ -1,0 +1,82 @@
+"""What is stored of each training run."""
+
+from typing import Literal
+
+from bench.params import Frozen, Params
+
+Metric = Literal["accuracy", "balanced_accuracy", "f1", "positive_f1"]
+State = Literal["complete", "pruned", "failed", "cut_off"]
+METRIC_NAMES: dict[Metric, str] = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "f1": "macro F1",
+    "positive_f1": "F1 of the positive class",
+}
+
+
+class Scores(Frozen):
+    """Precision, recall and F1 are macro averages over the classes that the scored images have."""
+
+    loss: float
+    """Log-loss, class-weighted unless the study ranks by plain accuracy."""
+    accuracy: float
+    precision: float
+    recall: float
+    f1: float
+    positive_precision: float | None = None
+    positive_recall: float | None = None
+    positive_f1: float | None = None
+
+    def of(self, metric: Metric) -> float:
+        return getattr(self, "recall" if metric == "balanced_accuracy" else metric)
+
+
+class Epoch(Frozen):
+    number: int
+    """Counts from 1."""
+    train_loss: float
+    learning_rate: float
+    validation: Scores | None
+    """None in the last fit, which holds nothing out."""
+
+
+class Timing(Frozen):
+    device: str
+    precision: str
+    threads: int
+    train_seconds: float
+    images_per_second: float
+    peak_memory_mb: float
+    busy_latency_ms: float | None
+    """At batch 1 while other trials train. The ranking uses `Latency`, which is measured with the workers idle."""
+
+
+class Latency(Frozen):
+    """The median time for one image, after warm-up, with the workers idle."""
+
+    milliseconds: float
+    device: str
+    runtime: str
+    threads: int
+    precision: str
+
+
+class Trial(Frozen):
+    number: int
+    """Unique in the study, over both families and the baselines."""
+    baseline: str | None = None
+    """The recipe's name, when this is a baseline and no trial of the search."""
+    state: State
+    """Only `complete` trials are ranked."""
+    params: Params
+    seed: int
+    parameter_count: int
+    train_images: int
+    started: float
+    ended: float
+    """Unix time, as is `started`."""
+    history: list[Epoch] = []
+    scores: Scores | None = None
+    """On the validation split, with the weights that the training kept."""
+    timing: Timing | None = None
+    error: str | None = None
