@@ -1,0 +1,23 @@
+"""The three sides of a split, and the words that users have for them."""
+
+import re
+
+UNASSIGNED, TRAIN, VALIDATION, TEST = -1, 0, 1, 2
+SIDE_NAMES = {TRAIN: "train", VALIDATION: "validation", TEST: "test"}
+SIDE_WORDS = {
+    **dict.fromkeys(("train", "training", "trainset"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing", "testset", "t10k"), TEST),
+}
+
+
+def side_named_by(name: str) -> int:
+    """The side that a name such as `Train`, `test_set` or `mnist_test.csv` speaks of, if it speaks of just one."""
+    sides = {SIDE_WORDS[word] for word in re.split(r"[\W_]+", name.lower()) if word in SIDE_WORDS}
+    return sides.pop() if len(sides) == 1 else UNASSIGNED
+
+
+def side_of_file(name: str) -> int:
+    """The side that a table's own name speaks of, or else the folder that it is in."""
+    sides = map(side_named_by, reversed(name.split("/")[-2:]))
+    return next((side for side in sides if side != UNASSIGNED), UNASSIGNED)
