@@ -52,7 +52,7 @@ def claim_entry(kind: str, key: str) -> Path:
 
 
 def make_room(needed: int) -> None:
-    """Evict the least recently used entries until `needed` more bytes fit under the cap, or only those in use remain."""
+    """Evict the least recently used until `needed` more bytes fit under the cap, or only those in use remain."""
     with writing_to_cache(), _entries_lock():
         entries = sorted((path for path in _entries().iterdir() if path.is_dir()), key=lambda p: p.stat().st_mtime)
         sizes = [_bytes_on_disk(entry) for entry in entries]

@@ -33,7 +33,7 @@ def find_header(text: DelimitedText) -> tuple[int, list[str]] | None:
 
 
 def read_photo_list(table: StoredFile, text: DelimitedText, neighbours: Callable[[], list[StoredFile]]) -> Photos:
-    """`neighbours` lists the folder or zip that the table is in. It is called only if a path does not lead to a file."""
+    """`neighbours` lists the table's folder or zip. It is called only if a path does not lead to a file."""
     found = find_header(text)
     assert found is not None
     header_line, header = found

@@ -1,0 +1,39 @@
+"""`audit`: what is in a dataset, and what is wrong with it."""
+
+import argparse
+from pathlib import Path
+
+from bench.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="a folder, zip, CSV or IDX file")
+    parser.add_argument("--test-data", type=Path, metavar="PATH", help="a separate test set, to look for leaks into it")
+    parser.add_argument("--group-by", metavar="subfolder|REGEX", help="which photos belong together")
+    parser.add_argument("--grid", type=Path, metavar="OUT.png", help="save a picture with samples of each class")
+
+
+def run(args: argparse.Namespace) -> None:
+    from bench.atomic import atomic_path
+    from bench.cli.bars import progress_bars
+    from bench.data.audit import MOST_EXAMPLES
+    from bench.data.dataset import load_dataset
+    from bench.data.grid import sample_grid
+
+    if args.grid and args.grid.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise UserError(f"--grid {args.grid} names no picture: end it in .png or .jpg.")
+    with progress_bars() as progress:
+        dataset = load_dataset(args.path, test_path=args.test_data, group_by=args.group_by, progress=progress)
+    print(*dataset.audit.lines(examples=0), sep="\n")
+    for title, finding in dataset.audit.findings().items():
+        more = f", the first {MOST_EXAMPLES}" if finding.count > MOST_EXAMPLES else ""
+        print(f"\n{title}{more}:", *finding.examples, sep="\n  ")
+    if args.grid is None:
+        print("\nAdd --grid samples.png to see samples of each class.")
+        return
+    try:
+        with atomic_path(args.grid) as scratch:
+            sample_grid(dataset).save(scratch)
+    except OSError as error:
+        raise UserError(f"Cannot write {args.grid} ({error.strerror}): give --grid another path.") from error
+    print(f"\nSamples of each class: {args.grid}")

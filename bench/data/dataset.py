@@ -1,0 +1,208 @@
+"""Labelled images from any supported layout, read once and remembered."""
+
+import hashlib
+import io
+import marshal
+import shutil
+import statistics
+import zipfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import PIL
+from filelock import FileLock
+
+from bench.array_file import ArrayFile
+from bench.atomic import atomic_path
+from bench.data.cache import cache_cap, claim_entry, make_room, writing_to_cache
+from bench.data.catalogue import Catalogue, apply_grouping, build_catalogue, find_classes
+from bench.data.files import StoredFile
+from bench.data.inputs import StoredImage
+from bench.data.layouts import TableFiles, read_layout
+from bench.data.pixels import PixelStore
+from bench.data.preprocess import UnreadableImage, opened
+from bench.data.samples import Photos, PixelTable, Sample
+from bench.data.scan import scan_photos, scan_table
+from bench.data.sides import TEST, UNASSIGNED
+from bench.errors import UserError
+from bench.progress import Progress, no_progress
+
+CACHE_VERSION = f"1, Pillow {PIL.__version__}"
+"""Raise it when reading, preprocessing or grouping gives other results."""
+
+
+@dataclass(eq=False, repr=False)
+class Dataset(Catalogue):
+    source: Path
+    store: PixelStore
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.source}: {len(self.labels)} images, {len(self.classes)} classes>"
+
+    @property
+    def channels(self) -> int:
+        """1 if every image is grey, else 3."""
+        return self.audit.channels
+
+    @property
+    def native_size(self) -> tuple[int, int]:
+        """The median width and height."""
+        return self.audit.median_size
+
+    def pixels(self, size: int, rows: np.ndarray | None = None, progress: Progress = no_progress) -> ArrayFile:
+        """A uint8 array of all rows × size × size × channels, in which at least `rows` are filled."""
+        return self.store.fill(size, np.arange(len(self.labels)) if rows is None else rows, progress)
+
+    def decode_seconds(self, size: int, rows: np.ndarray) -> float:
+        """An estimate of the wall time that `pixels` would still take."""
+        return self.store.seconds_to_fill(size, rows)
+
+    def thumbnails(self, rows: np.ndarray | Sequence[int], size: int) -> np.ndarray:
+        """A few images, decoded now and not kept."""
+        return self.store.decode(size, np.asarray(rows, np.int64))
+
+
+def load_dataset(
+    path: Path,
+    *,
+    test_path: Path | None = None,
+    group_by: str | None = None,
+    sizes: Sequence[int] = (),
+    progress: Progress = no_progress,
+) -> Dataset:
+    """`sizes` will be asked for later: the pass that checks the images keeps the first, and those it gets cheaply.
+
+    With `test_path`, that is the test set, and a test set inside `path` is not used.
+    """
+    layout = read_layout(path)
+    if isinstance(layout, Photos):
+        tests = read_layout(test_path, {sample.label for sample in layout.samples}) if test_path else None
+        if not isinstance(tests, TableFiles):
+            return _load_photos(path, layout, tests, group_by, sizes, progress)
+    else:
+        tests = read_layout(test_path) if test_path else None
+        if not isinstance(tests, Photos):
+            return _load_tables(path, layout, tests, group_by, progress)
+    raise UserError(
+        f"One of {path} and {test_path} holds photos and the other a table of pixels: use one kind for both."
+    )
+
+
+def _choose(
+    samples: list[Sample], tests: list[Sample] | None, group_by: str | None
+) -> tuple[list[int], list[Sample], list[str]]:
+    """Of the samples followed by the separate test samples: the positions of those to use, those, and the others."""
+    chosen, ignored = {}, []
+    has_test_side = any(sample.side == TEST for sample in tests or [])
+    for position, sample in enumerate([*samples, *(tests or [])]):
+        separate = position >= len(samples)
+        if not sample.label:
+            ignored.append(f"{sample.name} (no label)")
+        elif not separate and tests is not None and sample.side == TEST:
+            ignored.append(f"{sample.name} (--test-data is the test set)")
+        elif separate and has_test_side and sample.side not in (TEST, UNASSIGNED):
+            ignored.append(f"{sample.name} (not in the test part of --test-data)")
+        else:
+            chosen[position] = sample._replace(side=TEST) if separate else sample
+    if not chosen or (tests is not None and max(chosen) < len(samples)):
+        name = (tests if chosen and tests else samples)[0].name
+        raise UserError(f"{name} and the images with it have no labels: add a column of labels, or IDX's file of them.")
+    find_classes(list(chosen.values()))  # Refuse before the slow part.
+    return list(chosen), apply_grouping(list(chosen.values()), group_by), ignored
+
+
+def _entry(*inputs: object) -> Path:
+    # Version 2 of marshal gives equal bytes for equal values, several times faster than `repr`.
+    return claim_entry("scan", hashlib.sha256(marshal.dumps((CACHE_VERSION, inputs), 2)).hexdigest())
+
+
+def _remembered(entry: Path) -> Catalogue | None:
+    try:
+        return Catalogue.load(entry / "catalogue.npz")
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return None
+
+
+def _dataset(source: Path, catalogue: Catalogue, images: Sequence[StoredImage]) -> Dataset:
+    by_row = [images[position] for position in catalogue.positions.tolist()]
+    # Keyed by content alone, so that a corrected label or another grouping decodes nothing again.
+    key = f"pixels {CACHE_VERSION} {hashlib.sha256(catalogue.digests.data).hexdigest()}"
+    return Dataset(**vars(catalogue), source=source, store=PixelStore(key, by_row, catalogue.audit.channels))
+
+
+def _load_photos(
+    path: Path, photos: Photos, tests: Photos | None, group_by: str | None, sizes: Sequence[int], progress: Progress
+) -> Dataset:
+    extra = tests or Photos()
+    test_samples = [sample._replace(name=f"test-data/{sample.name}") for sample in extra.samples] if tests else None
+    positions, samples, ignored = _choose(photos.samples, test_samples, group_by)
+    ignored = photos.ignored + extra.ignored + ignored
+    everything = photos.files + extra.files
+    files = [everything[position] for position in positions]
+    entry = _entry(list(map(tuple, samples)), list(map(tuple, files)), ignored)
+    with writing_to_cache(), FileLock(entry / "lock"):
+        if catalogue := _remembered(entry):
+            return _dataset(path, catalogue, files)
+        spool_folder = entry / "spool"
+        spool_folder.mkdir(exist_ok=True)
+        try:
+            scan = scan_photos(files, _sizes_to_keep(files, sizes, entry), spool_folder, progress)
+            catalogue = build_catalogue(samples, scan, ignored)
+            dataset = _dataset(path, catalogue, files)
+            row_of_position = np.full(len(files), -1)
+            row_of_position[catalogue.positions] = np.arange(len(catalogue.positions))
+            dataset.store.adopt(scan.spools, row_of_position)
+            catalogue.save(entry / "catalogue.npz")
+        finally:
+            shutil.rmtree(spool_folder, ignore_errors=True)
+    return dataset
+
+
+def _sizes_to_keep(files: Sequence[StoredFile], sizes: Sequence[int], entry: Path) -> list[int]:
+    """No size above the photos' own, and no more than half of the cache or of the free disk."""
+    sides = []
+    for file in files[:: max(1, len(files) // 9)] if sizes else []:
+        with suppress(UnreadableImage), opened(io.BytesIO(file.read_image())) as image:
+            sides.append(max(image.size))
+    room = min(cache_cap(), shutil.disk_usage(entry).free) // 2
+    kept: list[int] = []
+    for size in dict.fromkeys(min(size, statistics.median_high(sides or [size])) for size in sizes):
+        room -= 3 * size * size * len(files)
+        if room < 0:
+            break
+        kept.append(size)
+    if kept:
+        make_room(3 * kept[0] ** 2 * len(files))
+    return kept
+
+
+def _load_tables(
+    path: Path, tables: TableFiles, tests: TableFiles | None, group_by: str | None, progress: Progress
+) -> Dataset:
+    stamps = [[tuple(file) for pair in part.pairs for file in pair if file] for part in (tables, tests) if part]
+    entry = _entry(stamps, group_by)
+    originals = ArrayFile(entry / "images.npy")
+    with writing_to_cache(), FileLock(entry / "lock"):
+        if not (catalogue := _remembered(entry)) or not originals.path.exists():
+            progress("Reading tables", 0, 0)
+            (own, others), (separate, more) = tables.read(), tests.read() if tests else ([], [])
+            test_samples = [sample for table in separate for sample in table.samples] if tests else None
+            positions, samples, ignored = _choose([s for table in own for s in table.samples], test_samples, group_by)
+            images = _stack(own + separate)[positions]
+            catalogue = build_catalogue(samples, scan_table(images), others + more + ignored)
+            make_room(images.nbytes)
+            with atomic_path(originals.path) as scratch:
+                np.save(scratch, images)
+            catalogue.save(entry / "catalogue.npz")
+    return _dataset(path, catalogue, list(np.asarray(originals.open())))
+
+
+def _stack(tables: list[PixelTable]) -> np.ndarray:
+    for table in tables:
+        if table.images.shape[1:] != tables[0].images.shape[1:]:
+            shapes = (f"{t.samples[0].name} is {'×'.join(map(str, t.images.shape[1:]))}" for t in (tables[0], table))
+            raise UserError(f"{' but '.join(shapes)}: all tables must hold images of one shape.")
+    return np.concatenate([table.images for table in tables])

@@ -1,0 +1,101 @@
+"""A dataset's images at any size: decoded when first asked for, and only once."""
+
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from bench.array_file import ArrayFile
+from bench.data.cache import RowCache
+from bench.data.files import StoredFile
+from bench.data.inputs import StoredImage, image_source
+from bench.data.preprocess import UnreadableImage, load_square
+from bench.data.scan import SECONDS_WORTH_PROCESSES, Spool, cut_into_jobs, run_jobs
+from bench.errors import UserError
+from bench.processes import usable_cores
+from bench.progress import Progress
+
+PROCESS_START_SECONDS = 0.4
+
+
+class PixelStore:
+    def __init__(self, key: str, images: Sequence[StoredImage], channels: int) -> None:
+        """`key` must change whenever the images or their order do."""
+        self._key, self._images, self._channels = key, images, channels
+        self._caches: dict[int, RowCache] = {}
+        self._seconds_an_image: dict[int, float] = {}
+
+    def fill(self, size: int, rows: np.ndarray, progress: Progress) -> ArrayFile:
+        cache = self._cache(size)
+        missing = cache.missing(np.unique(rows))
+        if len(missing):
+            seconds = self._core_seconds(size, missing)
+            jobs = [(missing[part], self._take(missing[part])) for part in cut_into_jobs(len(missing), seconds)]
+            done = 0
+            for count in run_jobs(partial(_fill_job, cache), jobs, seconds):
+                done += count
+                progress(f"Decoding images at {size}×{size}", done, len(missing))
+        return cache.file()
+
+    def seconds_to_fill(self, size: int, rows: np.ndarray) -> float:
+        missing = self._cache(size).missing(np.unique(rows))
+        seconds = self._core_seconds(size, missing) if len(missing) else 0.0
+        if seconds <= SECONDS_WORTH_PROCESSES or usable_cores() == 1:
+            return seconds
+        return PROCESS_START_SECONDS + seconds / usable_cores()
+
+    def decode(self, size: int, rows: np.ndarray) -> np.ndarray:
+        return _decode(self._take(rows), size, self._channels)
+
+    def adopt(self, spools: Iterable[Spool], row_of_position: np.ndarray) -> None:
+        """Move what the scan decoded into the cache."""
+        for spool in spools:
+            images = np.fromfile(spool.path, np.uint8).reshape(-1, spool.size, 3)
+            spool.path.unlink()
+            if self._channels == 1:
+                images = np.asarray(Image.fromarray(images).convert("L"))
+            self._cache(spool.size).fill(
+                row_of_position[spool.positions], images.reshape(-1, spool.size, spool.size, self._channels)
+            )
+
+    def _cache(self, size: int) -> RowCache:
+        if size not in self._caches:
+            self._caches[size] = RowCache(self._key, (len(self._images), size, size, self._channels), np.uint8)
+        return self._caches[size]
+
+    def _take(self, rows: np.ndarray) -> list[StoredImage]:
+        return [self._images[row] for row in rows.tolist()]
+
+    def _core_seconds(self, size: int, rows: np.ndarray) -> float:
+        if size not in self._seconds_an_image:
+            times: list[float] = []
+            while len(times) < min(9, len(rows)) and sum(times) < 0.1:
+                start = time.perf_counter()
+                self.decode(size, rows[[len(times) * len(rows) // min(9, len(rows))]])
+                times.append(time.perf_counter() - start)
+            # A byte written to the cache costs about a nanosecond.
+            self._seconds_an_image[size] = statistics.median(times) + 1e-9 * size * size * self._channels
+        return self._seconds_an_image[size] * len(rows)
+
+
+def _decode(images: Sequence[StoredImage], size: int, channels: int) -> np.ndarray:
+    squares = np.empty((len(images), size, size, channels), np.uint8)
+    for square, image in zip(squares, images, strict=True):
+        if isinstance(image, np.ndarray) and image.shape == square.shape:
+            square[:] = image
+            continue
+        try:
+            square[:] = load_square(image_source(image), size, channels)
+        except UnreadableImage as error:
+            name = image.name if isinstance(image, StoredFile) else "An image"
+            raise UserError(f"{name} can no longer be read ({error}): run the command again.") from error
+    return squares
+
+
+def _fill_job(cache: RowCache, job: tuple[np.ndarray, Sequence[StoredImage]]) -> int:
+    rows, images = job
+    cache.fill(rows, _decode(images, cache.shape[1], cache.shape[3]))
+    return len(rows)

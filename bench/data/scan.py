@@ -1,0 +1,139 @@
+"""The one pass over every image: is it readable, what is its digest, what does it look like?"""
+
+import hashlib
+import io
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from bench.data.cache import writing_to_cache
+from bench.data.files import StoredFile
+from bench.data.near_copies import SIGNATURE, signatures
+from bench.data.preprocess import UnreadableImage, decode_upright, opened, to_square
+from bench.processes import map_in_processes
+from bench.progress import Progress
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+FACTS = np.dtype([("digest", "S32"), ("size", np.int32, (2,)), ("grey", bool), ("signature", SIGNATURE)])
+"""What is learned of one image. The digest of an unreadable one is empty."""
+
+PROBE_SIZE = 64
+"""Signatures always come from this size, so that groups and splits do not depend on the sizes that a study uses."""
+LARGE_PIXELS = 10**6
+SECONDS_A_JOB = 0.15
+MOST_IMAGES_A_JOB = 512
+SECONDS_WORTH_PROCESSES = 1.0
+
+
+@dataclass(frozen=True)
+class Spool:
+    """RGB squares that wait on disk until the dataset's rows and channels are known."""
+
+    path: Path
+    size: int
+    positions: list[int]
+
+
+@dataclass
+class Scan:
+    facts: np.ndarray
+    reasons: dict[int, str]
+    """Why an image is unreadable, by its position."""
+    spools: list[Spool]
+
+
+def scan_table(images: np.ndarray) -> Scan:
+    facts = np.zeros(len(images), FACTS)
+    facts["digest"] = [_digest(image.tobytes()) for image in images]
+    facts["size"] = images.shape[2], images.shape[1]
+    facts["grey"] = _are_grey(images)
+    facts["signature"] = signatures(images, facts["size"].min(axis=1))
+    return Scan(facts, {}, [])
+
+
+def scan_photos(files: Sequence[StoredFile], sizes: Sequence[int], spool_folder: Path, progress: Progress) -> Scan:
+    """Spools `sizes[0]` of every image, and further sizes of the images that are costly to decode."""
+    # Only to cut the work into jobs: a fixed cost a file, and a cost a byte.
+    seconds = sum(2e-4 + 1e-8 * file.size for file in files)
+    jobs = [(part.start, files[part]) for part in cut_into_jobs(len(files), seconds)]
+    scan = Scan(np.zeros(len(files), FACTS), {}, [])
+    results = run_jobs(partial(_scan_job, tuple(sizes), spool_folder), jobs, seconds)
+    for (start, part), result in zip(jobs, results, strict=True):
+        scan.facts[start : start + len(part)] = result.facts
+        scan.reasons |= result.reasons
+        scan.spools += result.spools
+        progress("Reading images", start + len(part), len(files))
+    return scan
+
+
+def cut_into_jobs(count: int, seconds: float) -> list[slice]:
+    step = min(MOST_IMAGES_A_JOB, math.ceil(count * SECONDS_A_JOB / max(seconds, 1e-6)))
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def run_jobs(function: Callable[[Job], Result], jobs: Sequence[Job], seconds: float) -> Iterator[Result]:
+    return map_in_processes(function, jobs) if seconds > SECONDS_WORTH_PROCESSES else map(function, jobs)
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest()[:32].encode()
+
+
+def _are_grey(images: np.ndarray) -> list[bool]:
+    def is_grey(pixels: np.ndarray) -> bool:
+        return bool((pixels == pixels[..., :1]).all())
+
+    if images.shape[-1] == 1:
+        return [True] * len(images)
+    return [is_grey(image[0]) and is_grey(image) for image in images]  # One line settles most colour photos.
+
+
+def _scan_job(sizes: tuple[int, ...], spool_folder: Path, job: tuple[int, Sequence[StoredFile]]) -> Scan:
+    start, files = job
+    scan = Scan(np.zeros(len(files), FACTS), {}, [])
+    squares: dict[int, dict[int, np.ndarray]] = {}
+    for index, file in enumerate(files):
+        try:
+            content = file.read_image()
+            scan.facts["size"][index], decoded = _decode(content, sizes)
+        except UnreadableImage as error:
+            scan.reasons[start + index] = str(error)
+            continue
+        scan.facts["digest"][index] = _digest(content)
+        for size, square in decoded.items():
+            squares.setdefault(size, {})[index] = square
+    for size, by_index in squares.items():
+        indices, images = list(by_index), np.stack(list(by_index.values()))
+        if size == PROBE_SIZE:
+            scan.facts["grey"][indices] = _are_grey(images)
+            scan.facts["signature"][indices] = signatures(images, scan.facts["size"][indices].min(axis=1))
+        if size in sizes:
+            scan.spools.append(Spool(spool_folder / f"{start}-{size}", size, [start + index for index in indices]))
+            with writing_to_cache():
+                scan.spools[-1].path.write_bytes(images.data)
+    return scan
+
+
+def _decode(content: bytes, sizes: tuple[int, ...]) -> tuple[tuple[int, int], dict[int, np.ndarray]]:
+    """The upright width and height, and `load_square` at each size; sizes that decode alike share the decoding."""
+    decoded: dict[tuple[int, int], Image.Image] = {}
+    squares = {}
+    for size in dict.fromkeys((PROBE_SIZE, *sizes)):
+        with opened(io.BytesIO(content)) as image:
+            width, height = image.size
+            image.draft(None, (size, size))
+            drafted = image.size
+            if drafted not in decoded:
+                decoded[drafted] = decode_upright(image)
+        squares[size] = to_square(decoded[drafted], size, 3)
+        if width * height < LARGE_PIXELS and all(first in squares for first in sizes[:1]):
+            break
+    return ((width, height) if decoded[drafted].size == drafted else (height, width)), squares
