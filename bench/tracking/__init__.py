@@ -1,0 +1,1 @@
+"""The copy of a study in MLflow. No other part of the package imports MLflow."""

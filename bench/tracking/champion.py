@@ -1,0 +1,82 @@
+"""Logs a study's winner as a model from code, and registers it under the alias `champion`."""
+
+import hashlib
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import mlflow.pyfunc
+from mlflow.entities import LoggedModelOutput, LoggedModelStatus
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from bench.export.bundle import WEIGHTS_FILE, ModelDescription, read_description
+from bench.summary import Summary
+from bench.tracking.run_contents import plain_name
+from bench.tracking.study_runs import StudyRuns
+
+ALIAS = "champion"
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "pillow", "pillow-heif", "pydantic", "safetensors", "timm", "torch")
+_SERVED_MODEL = Path(__file__).with_name("served_model.py")
+_PACKAGE = Path(__file__).parents[1]
+
+
+def register_champion(runs: StudyRuns, summary: Summary, folder: Path) -> None:
+    if not folder.is_dir():
+        return
+    client, name, description = runs.client, plain_name(summary.name), read_description(folder)
+    digest = _digest(folder, description)
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    same = [found for found in client.search_model_versions(f"tags.digest = '{digest}'") if found.name == name]
+    if not same:
+        run_id = runs.run_of(description.trial)
+        model_id = _log_model(runs, run_id, folder, description, digest)
+        tags = {"digest": digest, "architecture": description.architecture, "fingerprint": description.fingerprint}
+        source = f"models:/{model_id}"
+        same = [client.create_model_version(name, source, run_id, tags, None, description.training, model_id=model_id)]
+    client.set_registered_model_alias(name, ALIAS, same[0].version)
+
+
+def _digest(folder: Path, description: ModelDescription) -> str:
+    """Of all that decides the model's answers, and not of its measured latency, which differs each time."""
+    with (folder / WEIGHTS_FILE).open("rb") as weights:
+        digest = hashlib.file_digest(weights, "sha256")
+    deciding = {"blueprint", "classes", "preprocessing", "temperature", "positive", "threshold"}
+    digest.update(description.model_dump_json(include=deciding).encode())
+    return digest.hexdigest()
+
+
+def _log_model(runs: StudyRuns, run_id: str | None, folder: Path, description: ModelDescription, digest: str) -> str:
+    client = runs.client
+    begun = client.search_logged_models([runs.experiment_id], f"tags.digest = '{digest}'")
+    logged = begun[0] if begun else client.create_logged_model(runs.experiment_id, "best", run_id, {"digest": digest})
+    with tempfile.TemporaryDirectory() as scratch:
+        _save(scratch, Model(logged.artifact_location, run_id, model_id=logged.model_id), folder, description)
+        client.log_model_artifacts(logged.model_id, scratch)
+    if run_id and not client.get_run(run_id).outputs.model_outputs.count(
+        output := LoggedModelOutput(logged.model_id, 0)
+    ):
+        client.log_outputs(run_id, [output])
+    client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
+    return logged.model_id
+
+
+def _save(destination: str, model: Model, folder: Path, description: ModelDescription) -> None:
+    numbers = ["confidence", *(f"probability_{name}" for name in description.classes)]
+    outputs = Schema([ColSpec("string", "label"), *(ColSpec("double", name) for name in numbers)])
+    mlflow.pyfunc.save_model(
+        destination,
+        mlflow_model=model,
+        python_model=_SERVED_MODEL,
+        artifacts={"model": folder.as_uri()},
+        model_config={"columns": outputs.input_names()},
+        signature=ModelSignature(Schema([ColSpec("binary", "image")]), outputs),
+        code_paths=[str(_PACKAGE)],
+        # Without a local label such as +cpu, which names a build that only one index has.
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in REQUIREMENTS],
+    )

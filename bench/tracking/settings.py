@@ -1,0 +1,21 @@
+"""MLflow's settings, which it reads from the environment: apply them before importing it."""
+
+import os
+
+_FIXED = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # A uv project in the working folder is the user's, and says nothing about the model.
+    "MLFLOW_UV_AUTO_DETECT": "false",
+    # A blind retry can create a run twice. The writer looks at what arrived before it tries again.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    # NumPy's idle threads would spin on the cores that train.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "15", "MLFLOW_ARTIFACT_UPLOAD_DOWNLOAD_TIMEOUT": "60"}
+
+
+def apply_settings() -> None:
+    os.environ.update({**_DEFAULTS, **os.environ, **_FIXED})

@@ -1,0 +1,56 @@
+"""The child process behind `Mirror`: it starts cheaply, says nothing, and ends with the study."""
+
+import gc
+import logging
+import os
+import signal
+import threading
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+
+from bench.tracking.settings import apply_settings
+
+GRACE_SECONDS = 0.5
+
+
+def main(inbox: Connection, reports: Connection, folder: Path, uri: str) -> None:
+    """`reports` gets the cause of each failure, and None when a write succeeds again."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    received: SimpleQueue[bytes] = SimpleQueue()
+    writing = threading.Lock()
+    threading.Thread(target=_receive, args=(inbox, received, writing), daemon=True).start()
+    # Libraries' messages would break into the live display, and may quote a password.
+    logging.disable()
+    warnings.simplefilter("ignore")
+    apply_settings()
+    status = 1
+    try:
+        # Nearly all that the import makes stays, so collecting among them is wasted.
+        gc.disable()
+        from bench.tracking.delivery import deliver
+        from bench.tracking.writer import Writer
+
+        writer = Writer(folder, uri)
+        with suppress(Exception):  # The first write meets the same fault, and reports it.
+            writer.connect()
+        gc.freeze()
+        gc.enable()
+        deliver(writer, received, reports, writing)
+        writer.close()
+        status = 0
+    except Exception as error:
+        reports.send(str(error))
+    finally:
+        os._exit(status)  # Unloading MLflow's modules would only keep the user waiting.
+
+
+def _receive(inbox: Connection, received: SimpleQueue[bytes], writing: threading.Lock) -> None:
+    with suppress(EOFError, OSError):
+        while True:
+            received.put(inbox.recv_bytes())
+    # The study closed the pipe, or was killed. Ending in mid-write would leave a run marked RUNNING.
+    writing.acquire(timeout=GRACE_SECONDS)
+    os._exit(1)
