@@ -69,6 +69,10 @@ class Params(Frozen):
         return [max(1, round(first * self.dense_growth**layer)) for layer in range(self.dense_layers)]
 
     @property
+    def is_augmented(self) -> bool:
+        return self.flips != "none" or any((self.rotation, self.shear, self.zoom, self.shift, self.brightness))
+
+    @property
     def uses_frozen_features(self) -> bool:
         return self.family == "pretrained" and not self.fine_tune
 

@@ -18,7 +18,7 @@ class Scores(Frozen):
     """Precision, recall and F1 are macro averages over the classes that the scored images have."""
 
     loss: float
-    """Log-loss, class-weighted unless the study ranks by plain accuracy."""
+    """Log-loss at its best temperature, class-weighted unless the study ranks by plain accuracy."""
     accuracy: float
     precision: float
     recall: float

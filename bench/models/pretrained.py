@@ -25,6 +25,10 @@ class Backbone(nn.Module):
         config = self.model.pretrained_cfg
         self.scale = Standardise.channels([255 * x for x in config["mean"]], [255 * x for x in config["std"]])
 
+    def train(self, mode: bool = True) -> "Backbone":
+        # Fine-tuning keeps the published BatchNorm statistics, on which the head was trained.
+        return super().train(False)
+
     def forward(self, images: Tensor) -> Tensor:
         output = self.model.forward_features(self.scale(images))
         if output.dim() == 4:
@@ -44,8 +48,18 @@ def build_extractor(name: str, image_size: int, weights: dict[str, Tensor] | Non
 
 
 def build_head(blueprint: Blueprint, features: int) -> nn.Sequential:
-    """Its first layer standardises the features; training sets the statistics."""
-    return nn.Sequential(Standardise(torch.zeros(features), torch.ones(features)), *dense_head(blueprint, features))
+    """Its first layer standardises the features; `fit_scaling` sets the statistics."""
+    head = nn.Sequential(Standardise(torch.zeros(features), torch.ones(features)), *dense_head(blueprint, features))
+    # With more features than images, training would never undo a random start in the directions that it cannot see.
+    for parameter in head[-1].parameters():
+        nn.init.zeros_(parameter)
+    return head
+
+
+def fit_scaling(head: nn.Sequential, features: Tensor) -> None:
+    deviation = features.std(dim=0, correction=0)
+    # A feature that hardly varies in training must not be blown up.
+    head[0].load_state_dict({"mean": features.mean(dim=0), "deviation": (deviation + deviation.mean() + 1e-6) / 2})
 
 
 def build(blueprint: Blueprint, weights: dict[str, Tensor] | None = None) -> Network:

@@ -1,0 +1,42 @@
+"""Random changes to a whole batch at once, on its device."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from bench.params import Params
+
+
+def augment(images: Tensor, params: Params) -> Tensor:
+    """Each image gets its own flip, turn, shear, zoom and shift through one resampling, then its own brightness."""
+    if not params.is_augmented:
+        return images
+    draws = torch.rand(10, len(images), device=images.device) * 2 - 1
+    turn, shear, zoom_x, zoom_y, shift_x, shift_y, flip_x, flip_y, quarter, gain = draws
+    angle = turn * math.radians(params.rotation)
+    width, height = 1 + zoom_x * params.zoom, 1 + zoom_y * params.zoom
+    if params.flips != "none":
+        width = width.copysign(flip_x)
+    if params.flips == "all":
+        height = height.copysign(flip_y)
+        angle = angle + (quarter > 0) * (math.pi / 2)
+    slant = angle + shear * math.radians(params.shear)
+    # The grid runs from -1 to 1, so a shift by a share of the image is twice that share.
+    along_x = torch.stack([angle.cos() * width, angle.sin() * width], dim=1)
+    along_y = torch.stack([-slant.sin() * height, slant.cos() * height], dim=1)
+    origin = torch.stack([shift_x, shift_y], dim=1) * (2 * params.shift)
+
+    # Two broadcast sums are several times quicker than `affine_grid`'s matrix product.
+    side = images.shape[-1]
+    centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
+    across = (centres[:, None] * along_x[:, None] + origin[:, None]).flatten(1)
+    down = (centres[:, None] * along_y[:, None]).repeat(1, 1, side)
+    grid = (down + across[:, None]).view(-1, side, side, 2)
+    # MPS has no border padding.
+    padding = "reflection" if images.is_mps else "border"
+    images = functional.grid_sample(images, grid, padding_mode=padding, align_corners=False)
+    if params.brightness:
+        images.mul_((1 + gain * params.brightness).view(-1, 1, 1, 1)).clamp_(max=255)
+    return images.contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,117 @@
+"""The one training loop: trials, baselines, finals and the last fit, of every family, on every device."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from bench.params import Params
+from bench.records import Epoch
+from bench.report.calibration import image_weights
+from bench.training.augment import augment
+from bench.training.batches import Batches, outputs
+from bench.training.device import Device
+from bench.training.metrics import score
+from bench.training.schedule import Schedule
+from bench.training.task import Outcome, Task, steps_an_epoch
+
+
+def train(
+    model: nn.Module,
+    params: Params,
+    inputs: np.ndarray,
+    task: Task,
+    device: Device,
+    report: Callable[[Epoch], None] = lambda epoch: None,
+) -> Outcome:
+    """Trains `model` in place, from the weights that it has, on pixels or on features."""
+    started = time.time()
+    torch.manual_seed(task.seed)
+    random = np.random.default_rng(task.seed)
+    model.to(device.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    batches = Batches(inputs, task.train.rows, device)
+    held_out = task.validation and Batches(inputs, task.validation.rows, device)
+    weights = image_weights(task.train.labels, task.balance)
+    optimiser, schedule = _optimiser(model, params), Schedule(params)
+    steps = steps_an_epoch(len(batches), params.batch_size)
+    watched = task.every_epoch or params.patience or params.schedule == "plateau"
+    outcome, kept_weights, least_loss = Outcome(), None, math.inf
+
+    for number in range(1, params.epochs + 1):
+        model.train()
+        order = _draw_epoch(weights, random)
+        labels = torch.from_numpy(task.train.labels[order]).to(device.where).tensor_split(steps)
+        losses, out_of_time = [], False
+        for step, positions in enumerate(batches.place(order).tensor_split(steps)):
+            now = time.time()
+            if out_of_time := now >= task.deadline:
+                break
+            progress = (number - 1 + (step + 0.5) / steps) / params.epochs
+            if task.paced:
+                progress = max(progress, (now - started) / (task.deadline - started))
+            rate = schedule.learning_rate(progress)
+            for group in optimiser.param_groups:
+                group["lr"] = rate
+            batch = batches.take(positions)
+            batch = augment(batch, params) if batches.are_images else batch
+            with device.autocast():
+                logits = model(batch)
+            loss = functional.cross_entropy(logits.float(), labels[step], label_smoothing=params.label_smoothing)
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            losses.append(loss.detach())
+            outcome.images_seen += len(positions)
+
+        outcome.peak_memory_mb = max(outcome.peak_memory_mb, device.memory_mb())
+        if out_of_time and not (task.paced and outcome.images_seen):
+            outcome.state = "cut_off"
+            break
+        if not losses:
+            break
+        train_loss = torch.stack(losses).mean().item()
+        validated = outputs(model, held_out, device) if held_out and (watched or number == params.epochs) else None
+        if not math.isfinite(train_loss) or (validated is not None and not np.isfinite(validated).all()):
+            outcome.state, outcome.error = "failed", f"The loss diverged in epoch {number}."
+            break
+
+        scores = None
+        if task.validation and validated is not None:
+            scores = score(validated, task.validation.labels, task.score_balance, task.positive)
+            least_loss = min(least_loss, scores.loss)
+            if schedule.observe(scores) or not params.patience:
+                outcome.scores, outcome.logits = scores, validated
+                kept_weights = copy.deepcopy(model.state_dict()) if params.patience else None
+        outcome.history.append(Epoch(number=number, train_loss=train_loss, learning_rate=rate, validation=scores))
+        report(outcome.history[-1])
+        if out_of_time or schedule.is_out_of_patience:
+            break
+        if least_loss > task.loss_bars.get(number, math.inf):
+            outcome.state = "pruned"
+            break
+
+    if kept_weights:
+        model.load_state_dict(kept_weights)
+    device.synchronise()
+    outcome.seconds = time.time() - started
+    return outcome
+
+
+def _optimiser(model: nn.Module, params: Params) -> torch.optim.Optimizer:
+    groups = [
+        {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": params.weight_decay},
+        {"params": [p for p in model.parameters() if p.dim() <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, params.learning_rate, fused=True)
+
+
+def _draw_epoch(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Systematic sampling: each image comes as near to its share of times as can be, and once if weights are equal."""
+    order = random.permutation(len(weights))
+    marks = (np.arange(len(weights)) + random.uniform(0.01, 0.99)) / len(weights)
+    return random.permutation(order[np.searchsorted(weights[order].cumsum(), marks)])

@@ -1,0 +1,54 @@
+"""What the training loop is given and gives back. The coordinator builds these without importing torch."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bench.records import Epoch, Scores, State
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of the dataset with their labels, which are the only labels that a training sees."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    train: Rows
+    validation: Rows | None
+    seed: int
+    balance: float = 0.0
+    """0 draws images as they come; 1 draws all classes equally often."""
+    score_balance: float = 0.0
+    """The same, for the weights of the validation loss."""
+    positive: int | None = None
+    deadline: float = math.inf
+    """Unix time, checked at every step."""
+    paced: bool = False
+    """When the clock runs ahead of the steps, the schedule follows the clock and ends whole at the deadline."""
+    every_epoch: bool = True
+    """Whether to validate after each epoch. If not, only after the last, unless the schedule needs the scores."""
+    loss_bars: dict[int, float] = field(default_factory=dict)
+    """By epoch: the training is pruned if its best validation loss so far is above this."""
+
+
+@dataclass(kw_only=True)
+class Outcome:
+    state: State = "complete"
+    history: list[Epoch] = field(default_factory=list)
+    scores: Scores | None = None
+    logits: np.ndarray | None = None
+    """Of the validation images, by the weights that were kept."""
+    images_seen: int = 0
+    seconds: float = 0.0
+    peak_memory_mb: float = 0.0
+    error: str | None = None
+
+
+def steps_an_epoch(images: int, batch_size: int) -> int:
+    """The images are dealt evenly over these, so that BatchNorm never gets a batch of one."""
+    return max(1, min(math.ceil(images / batch_size), images // 2))
