@@ -1,0 +1,33 @@
+"""`export`: write a model folder that works without this package."""
+
+import argparse
+from pathlib import Path
+
+from bench.cli import add_results_option
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--study", required=True, metavar="NAME", help="a finished study")
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder, or an earlier export")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--pick", choices=("best", "fastest"), help="one of the report's two picks (default: best)")
+    which.add_argument("--trial", type=int, metavar="N", help="any trial; all but the finalists are trained again")
+    add_results_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from bench.cli.bars import progress_bars
+    from bench.export.standalone import export_model
+    from bench.export.wording import GENERATED, with_interval
+
+    pick = (args.pick or "best") if args.trial is None else args.trial
+    with progress_bars() as progress:
+        export = export_model(args.study, args.out, pick=pick, results=args.results, progress=progress)
+    description = export.description
+    print(f"Exported trial {description.trial}, {description.architecture}, to {args.out}")
+    print(description.training)
+    if test := description.test:
+        print(f"Test accuracy {with_interval(test.accuracy)} on {test.images:,} images.")
+    if description.generated_data:
+        print(GENERATED)
+    print(f"ONNX and torch agree to {export.difference:.1e}. {args.out / 'README.md'} says how to use it.")

@@ -1,0 +1,154 @@
+"""The model card: what the model is, how good and how fast it is, and how to use it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from bench.evaluation import Alarms
+from bench.export.agreement import BATCH_SIZES
+from bench.export.bundle import ModelDescription
+from bench.export.wording import GENERATED, percent, printable, with_interval
+from bench.records import METRIC_NAMES
+from bench.summary import Summary
+
+CARD_FILE = "README.md"
+
+_USE = """## Use
+
+```
+pip install onnxruntime numpy pillow
+python example.py photo.jpg
+```
+
+| File | Contents |
+|---|---|
+| `model.onnx` | The network, with its standardising, calibration and softmax. Its metadata has the class names |
+| `example.py` | Classifies photos with `model.onnx` |
+| `preprocess.py` | Turns a photo into pixels, as in training |
+| `model.safetensors`, `model.json` | The same weights for torch, and their description |
+| `SHA256SUMS` | Checksums of the other files |
+"""
+
+
+def model_card(description: ModelDescription, summary: Summary, difference: float) -> str:
+    sections = (
+        _introduction(description),
+        _scores(description, summary),
+        _threshold(description, summary),
+        _network(description),
+        _data(summary),
+        _use(description, difference),
+    )
+    return "\n\n".join(paragraph for section in sections for paragraph in section) + "\n"
+
+
+def _introduction(description: ModelDescription) -> Iterator[str]:
+    yield f"# {_text(description.study)}: {_text(description.architecture)}"
+    yield (
+        f"An image classifier for {len(description.classes)} classes, from trial {description.trial} of the study. "
+        f"{_text(description.training)}"
+    )
+    if description.generated_data:
+        yield f"**{GENERATED}** Its scores were measured on generated images too."
+
+
+def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
+    yield "## Test scores"
+    test = description.test
+    if test is None:
+        yield "This model was not scored on a test set."
+        return
+    yield (
+        f"These weights got {test.errors:,} of {test.images:,} test images wrong, taking the likeliest class. "
+        "Photos from another camera, place or light may score lower."
+    )
+    rows = [["accuracy", with_interval(test.accuracy)]]
+    if description.metric != "accuracy":
+        rows.append([METRIC_NAMES[description.metric], with_interval(test.score)])
+    yield _table(["Metric", "Score"], rows)
+    yield _table(
+        ["Class", "Test images", "Precision", "Recall", "F1"],
+        [[row.name, f"{row.images:,}", *map(percent, (row.precision, row.recall, row.f1))] for row in test.per_class],
+    )
+    if description.trial != summary.best.trial:
+        yield "This is not the study's winner. If it was chosen for its test score, that score is too high."
+    if summary.test_uses > 1:
+        yield f"The study has used this test set {summary.test_uses} times."
+
+
+def _threshold(description: ModelDescription, summary: Summary) -> Iterator[str]:
+    if description.threshold is None:
+        return
+    yield "## Threshold"
+    yield (
+        f"An image is {_text(str(description.positive))} when that class's probability reaches "
+        f"{description.threshold:.4g}, and else the likeliest other class. `example.py` applies this rule."
+    )
+    point = summary.operating_point
+    if point and description.trial == summary.best.trial:
+        yield f"It was chosen on out-of-fold predictions, for a recall of {percent(point.min_recall)}."
+        measured = {"out-of-fold": point.out_of_fold, "test": point.test}
+        rows = [[name, *_alarms(alarms)] for name, alarms in measured.items() if alarms]
+        yield _table(["Images", "Caught", "False alarms"], rows)
+
+
+def _alarms(alarms: Alarms) -> list[str]:
+    return [
+        f"{alarms.caught:,} of {alarms.positives:,}: {with_interval(alarms.recall)}",
+        f"{alarms.false_alarms:,} of {alarms.negatives:,}: {with_interval(alarms.false_alarm_rate)}",
+    ]
+
+
+def _network(description: ModelDescription) -> Iterator[str]:
+    yield "## Network"
+    rows = [["Architecture", description.architecture], ["Parameters", f"{description.parameter_count:,}"]]
+    if latency := description.latency:
+        setting = f"{latency.device}, {latency.runtime}, {latency.precision}, threads: {latency.threads}"
+        rows.append(["Latency for one image", f"{latency.milliseconds:.3g} ms ({setting})"])
+    else:
+        rows.append(["Latency for one image", "not measured"])
+    params = description.blueprint.params
+    if params.family == "pretrained":
+        rows.append(["Backbone", f"{params.backbone}, from timm"])
+        rows.append(["Backbone's licence", description.backbone_licence or "not stated: ask its publisher"])
+    else:
+        rows.append(["Backbone", "none: trained from scratch"])
+    yield _table(["Property", "Value"], rows)
+
+
+def _data(summary: Summary) -> Iterator[str]:
+    data = summary.data
+    yield "## Data"
+    yield (
+        f"{_text(data.source)}, with the fingerprint {_text(data.fingerprint)}. "
+        f"The median image has {data.native_size[0]}×{data.native_size[1]} pixels."
+    )
+    yield _table(
+        ["Output", "Class", *(side.capitalize() for side in data.counts)],
+        [
+            [str(index), name, *(f"{counts[index]:,}" for counts in data.counts.values())]
+            for index, name in enumerate(data.classes)
+        ],
+    )
+
+
+def _use(description: ModelDescription, difference: float) -> Iterator[str]:
+    size, channels = description.preprocessing.size, description.preprocessing.channels
+    yield _USE.rstrip()
+    yield (
+        f"The input `pixels` is uint8, batch × {size} × {size} × {channels} ({'RGB' if channels == 3 else 'grey'}): "
+        "the whole photo, turned upright and stretched to a square. "
+        f"The output `probabilities` is float32, batch × {len(description.classes)}."
+    )
+    yield (
+        f"Before this folder was written, `example.py` and torch classified images of the study at batch sizes "
+        f"{' and '.join(map(str, BATCH_SIZES))}. No probability differed by more than {difference:.1e}."
+    )
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~#$])", r"\\\1", printable(text))

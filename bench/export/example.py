@@ -1,0 +1,52 @@
+"""Classifies photos with model.onnx, and prints a line of JSON for each.
+
+pip install onnxruntime numpy pillow
+python example.py photo.jpg another.png
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+# ONNX Runtime reports usage unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import numpy as np
+import onnxruntime
+from preprocess import UnreadableImage, load_square
+
+BATCH = 32
+
+session = onnxruntime.InferenceSession(str(Path(__file__).with_name("model.onnx")), providers=["CPUExecutionProvider"])
+about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
+
+
+def read(path: str) -> np.ndarray:
+    try:
+        return load_square(path, about["size"], about["channels"])
+    except UnreadableImage as reason:
+        sys.exit(f"Cannot read {path}: {reason}")
+
+
+def label(probabilities: dict[str, float]) -> str:
+    """The likeliest class, unless the model has a threshold for its positive class."""
+    candidates = dict(probabilities)
+    if about["threshold"] is not None and candidates.pop(about["positive"]) >= np.float32(about["threshold"]):
+        return about["positive"]
+    return max(candidates, key=lambda name: candidates[name])
+
+
+def main(paths: list[str]) -> None:
+    if about["generated_data"]:
+        print("Trained on generated images, not on photos.", file=sys.stderr)
+    for start in range(0, len(paths), BATCH):
+        batch = paths[start : start + BATCH]
+        (rows,) = session.run(["probabilities"], {"pixels": np.stack([read(path) for path in batch])})
+        for path, row in zip(batch, rows.tolist(), strict=True):
+            probabilities = dict(zip(about["classes"], row, strict=True))
+            print(json.dumps({"path": path, "label": label(probabilities), "probabilities": probabilities}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or sys.exit(__doc__))

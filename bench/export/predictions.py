@@ -1,0 +1,75 @@
+"""The answers for many inputs: whole images, or the tiles of large photos."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.inputs import Input
+from bench.data.preprocess import UnreadableImage
+from bench.export.model import Model
+from bench.progress import Progress
+from bench.report.spreadsheet import write_csv
+
+FIRST_COLUMNS = ("path", "label", "confidence")
+UNKNOWN = -1
+
+Skip = Callable[[str, UnreadableImage], None]
+"""Told the name of each input that cannot be read, and why."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    classes: list[str]
+    inputs: list[Input]
+    """The readable ones. For tiles, the photo of each."""
+    probabilities: np.ndarray
+    chosen: np.ndarray
+
+    @property
+    def confidences(self) -> np.ndarray:
+        return self.probabilities[np.arange(len(self.chosen)), self.chosen]
+
+    def header(self) -> list[str]:
+        return [*FIRST_COLUMNS, *self.classes]
+
+    def rows(self) -> Iterator[list[object]]:
+        for item, chosen, row in zip(self.inputs, self.chosen, self.probabilities, strict=True):
+            # numpy prints the shortest digits that read back as the same float32.
+            yield [item.name, self.classes[chosen], row[chosen], *row]
+
+
+def classify(
+    model: Model, inputs: Sequence[Input], threshold: float | None, progress: Progress, skip: Skip
+) -> Predictions:
+    readable: list[Input] = []
+    probabilities = np.empty((len(inputs), len(model.classes)), np.float32)
+    for done, (item, outcome) in enumerate(zip(inputs, model.each(inputs, Input.source), strict=True), 1):
+        if isinstance(outcome, UnreadableImage):
+            skip(item.name, outcome)
+        else:
+            probabilities[len(readable)] = outcome
+            readable.append(item)
+        progress("Classifying", done, len(inputs))
+    probabilities = probabilities[: len(readable)]
+    return Predictions(model.classes, readable, probabilities, model.choose(probabilities, threshold))
+
+
+def true_classes(predictions: Predictions) -> np.ndarray:
+    """The class that each input's label or folder names, or `UNKNOWN`."""
+    index = {name: position for position, name in enumerate(predictions.classes)}
+    named = ([index[hint] for hint in item.label_hints if hint in index] for item in predictions.inputs)
+    return np.array([found[0] if found else UNKNOWN for found in named], int)
+
+
+def write_predictions(path: Path, predictions: Predictions) -> None:
+    truths = true_classes(predictions)
+    if (truths == UNKNOWN).all():
+        write_csv(path, predictions.header(), predictions.rows())
+        return
+    rows = (
+        [*row, None, None] if truth == UNKNOWN else [*row, predictions.classes[truth], truth == chosen]
+        for row, truth, chosen in zip(predictions.rows(), truths, predictions.chosen, strict=True)
+    )
+    write_csv(path, [*predictions.header(), "true_label", "correct"], rows)

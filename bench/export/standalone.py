@@ -1,0 +1,84 @@
+"""`export_model`: a study's network as a folder that works without this package."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.atomic import atomic_folder
+from bench.data import preprocess
+from bench.errors import UserError
+from bench.export.agreement import EXAMPLE_FILE, check_agreement
+from bench.export.bundle import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
+from bench.export.card import CARD_FILE, model_card
+from bench.export.onnx_file import add_onnx
+from bench.export.ownership import check_export_target, seal_export
+from bench.locations import DEFAULT_RESULTS
+from bench.progress import Progress, no_progress
+from bench.study_folder import StudyFolder
+from bench.summary import Summary
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    description: ModelDescription
+    difference: float
+    """The largest between ONNX's and torch's probabilities."""
+
+
+def export_model(
+    study: str,
+    out: str | os.PathLike[str],
+    *,
+    pick: str | int = "best",
+    results: str | os.PathLike[str] = DEFAULT_RESULTS,
+    progress: Progress = no_progress,
+) -> Export:
+    """`pick` is "best", "fastest" or a trial's number. One without kept weights is trained and scored again."""
+    source = StudyFolder.existing(Path(results), study)
+    summary = source.read_summary()
+    trial = _picked_trial(summary, pick)
+    samples = source.read_pictures().samples
+    check_export_target(Path(out))
+    target = Path(out).resolve()
+    with atomic_folder(target) as folder:
+        _gather_weights(source, summary, trial, folder, progress)
+        description = read_description(folder)
+        progress("Converting to ONNX", 0, 0)
+        add_onnx(folder)
+        shutil.copyfile(Path(__file__).with_name(EXAMPLE_FILE), folder / EXAMPLE_FILE)
+        shutil.copyfile(preprocess.__file__, folder / "preprocess.py")
+        progress("Checking ONNX against torch", 0, 0)
+        difference = check_agreement(folder, description, samples)
+        (folder / CARD_FILE).write_text(model_card(description, summary, difference), encoding="utf-8")
+        seal_export(folder)
+        # Training again can take long enough for the user to have put something there.
+        check_export_target(target)
+    return Export(target, description, difference)
+
+
+def _picked_trial(summary: Summary, pick: str | int) -> int:
+    if isinstance(pick, int):
+        return pick
+    if pick == "best":
+        return summary.best.trial
+    if pick != "fastest":
+        raise UserError(f"There is no pick {pick!r}: give 'best', 'fastest' or a trial's number.")
+    if summary.fastest is None:
+        raise UserError(
+            f"The study '{summary.name}' could not show any network to be within the tolerance of its best: "
+            "use --pick best, or choose a --trial from its ranking."
+        )
+    return summary.fastest
+
+
+def _gather_weights(source: StudyFolder, summary: Summary, trial: int, into: Path, progress: Progress) -> None:
+    kept = source.best if trial == summary.best.trial else source.kept_model(trial)
+    if (kept / WEIGHTS_FILE).is_file():
+        for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
+            shutil.copyfile(kept / name, into / name)
+        return
+    from bench.search.retrain import retrain
+
+    retrain(source, trial, into, progress)

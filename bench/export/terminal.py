@@ -1,0 +1,90 @@
+"""Predictions as plain text. Rows are never cut to the screen's width, so that a pipe gets whole paths."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from rich.cells import cell_len
+
+from bench.export.bundle import ModelDescription
+from bench.export.predictions import UNKNOWN, Predictions, true_classes
+from bench.export.tiles import TiledPhoto, commonest_first
+from bench.export.wording import GENERATED, percent, printable, with_interval
+from bench.report.metrics import class_scores, confusion_matrix, wilson
+
+
+def prediction_table(predictions: Predictions) -> Iterator[str]:
+    classes, truths = predictions.classes, true_classes(predictions)
+    rows = [["path", "label", "confidence", "true class", "agree"]]
+    for item, chosen, confidence, truth in zip(
+        predictions.inputs, predictions.chosen, predictions.confidences, truths, strict=True
+    ):
+        verdict = ["", ""] if truth == UNKNOWN else [classes[truth], "yes" if truth == chosen else "NO"]
+        rows.append([item.name, classes[chosen], percent(confidence), *verdict])
+    columns = 3 if (truths == UNKNOWN).all() else 5
+    return _aligned([row[:columns] for row in rows], numeric={2})
+
+
+def prediction_summary(predictions: Predictions) -> Iterator[str]:
+    yield f"{_count(len(predictions.chosen), 'image')}: {_shares(predictions)}"
+    truths = true_classes(predictions)
+    known = truths != UNKNOWN
+    if not known.any():
+        return
+    confusion = confusion_matrix(truths[known], predictions.chosen[known], len(predictions.classes))
+    total, right = int(confusion.sum()), int(confusion.trace())
+    yield (
+        f"Accuracy {with_interval(wilson(right, total))}: "
+        f"{_count(total - right, 'error')} in {_count(total, 'image')} of known class"
+    )
+    yield ""
+    scores = class_scores(confusion, predictions.classes)
+    figures = np.array([[score.precision, score.recall, score.f1] for score in scores])
+    rows = [[score.name, f"{score.images:,}", *map(percent, row)] for score, row in zip(scores, figures, strict=True)]
+    macro = ["macro average", f"{total:,}", *map(percent, figures.mean(axis=0))]
+    yield from _aligned([["class", "images", "precision", "recall", "F1"], *rows, macro], numeric={1, 2, 3, 4})
+
+
+def tile_summary(photo: TiledPhoto) -> str:
+    tiles = photo.tiles
+    left, top, right, bottom = photo.boxes[0]
+    line = (
+        f"{printable(photo.photo.name)} ({photo.size[0]}×{photo.size[1]}), "
+        f"{_count(len(photo.boxes), 'tile')} of {right - left}×{bottom - top}: {_shares(tiles)}"
+    )
+    for sought in photo.sought:
+        peak = int(tiles.probabilities[:, sought].argmax())
+        x, y = photo.boxes[peak][:2]
+        line += (
+            f"\n  {printable(tiles.classes[sought])} is likeliest at x={x}, y={y} "
+            f"({percent(tiles.probabilities[peak, sought])})"
+        )
+    return line
+
+
+def model_notes(description: ModelDescription, threshold: float | None) -> Iterator[str]:
+    threshold = description.threshold if threshold is None else threshold
+    if threshold is not None:
+        yield f"An image is {printable(str(description.positive))} when its probability reaches {threshold:.4g}."
+    if description.generated_data:
+        yield GENERATED
+
+
+def _shares(predictions: Predictions) -> str:
+    counts = np.bincount(predictions.chosen)
+    return ", ".join(
+        f"{counts[index]:,} {printable(predictions.classes[index])} ({counts[index] / counts.sum():.1%})"
+        for index in commonest_first(predictions.chosen)
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _aligned(rows: Sequence[Sequence[str]], numeric: set[int]) -> Iterator[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (gap + row[index] if index in numeric else row[index] + gap for index, gap in enumerate(gaps))
+        yield "  ".join(padded).rstrip()

@@ -1,0 +1,93 @@
+"""Times `predict` against a plain DataLoader loop on the same model, and on one photo against importing torch.
+
+    python tests/speed/predict_speed.py MODEL FOLDER
+
+FOLDER has a subfolder of JPEGs for each class. Every figure is a whole process, and the median of three.
+"""
+
+import argparse
+import csv
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+REPEATS = 3
+
+# What a user would write. It is timed with and without loader processes, and the faster counts.
+PLAIN_LOOP = """
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torchvision import datasets, transforms
+
+from bench.export.bundle import read_description
+from bench.models.families import build_network
+
+model, photos, out, workers = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), int(sys.argv[4])
+about = read_description(model)
+network = build_network(about.blueprint).eval()
+network.load_state_dict(load_file(model / "model.safetensors"))
+steps = [transforms.Resize((about.preprocessing.size,) * 2), transforms.PILToTensor()]
+steps += [transforms.Grayscale()] * (about.preprocessing.channels == 1)
+dataset = datasets.ImageFolder(photos, transforms.Compose(steps))
+chosen = []
+with torch.inference_mode():
+    for images, _ in torch.utils.data.DataLoader(dataset, batch_size=32, num_workers=workers):
+        chosen += network(images.float()).argmax(1).tolist()
+with out.open("w") as file:
+    print("path,label", file=file)
+    for (path, _), index in zip(dataset.samples, chosen):
+        print(path, about.classes[index], sep=",", file=file)
+"""
+
+
+def median_seconds(commands):
+    """The commands take turns, so that a change in the machine's load falls on all of them."""
+    seconds = {name: [] for name in commands}
+    for _ in range(REPEATS):
+        for name, command in commands.items():
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *command], cwd=CHECKOUT, check=True, stdout=subprocess.DEVNULL)
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+def read_labels(table):
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        return {row["path"]: row["label"] for row in csv.DictReader(file)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", type=Path, help="a study's best/, or an exported folder")
+    parser.add_argument("folder", type=Path)
+    args = parser.parse_args()
+    model, folder = args.model.resolve(), args.folder.resolve()
+    predict = ["run_bench.py", "predict", model]
+    with tempfile.TemporaryDirectory() as scratch:
+        ours, theirs = Path(scratch) / "predict.csv", Path(scratch) / "plain.csv"
+        loops = {f"plain loop, {n} workers": ["-c", PLAIN_LOOP, model, folder, theirs, str(n)] for n in (0, 2)}
+        seconds = median_seconds({"predict, all photos": [*predict, folder, "--csv", ours], **loops})
+        labels, plain_labels = read_labels(ours), read_labels(theirs)
+    seconds |= median_seconds(
+        {"predict, one photo": [*predict, next(iter(labels))], "import torch": ["-c", "import torch"]}
+    )
+
+    print(f"{model}, run by {'ONNX Runtime' if (model / 'model.onnx').is_file() else 'torch'}")
+    for name, median in seconds.items():
+        print(f"{name:<24}{median:7.2f} s")
+    same = sum(label == plain_labels.get(path) for path, label in labels.items())
+    ratio = min(seconds[name] for name in loops) / seconds["predict, all photos"]
+    print(f"{len(labels):,} photos: {ratio:.2f}× the faster plain loop (target: 3×), with {same:,} labels the same")
+    excess = seconds["predict, one photo"] - seconds["import torch"]
+    print(f"One photo: {excess:+.2f} s against importing torch (target: +1 s at most)")
+
+
+if __name__ == "__main__":
+    main()
