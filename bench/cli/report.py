@@ -1,0 +1,59 @@
+"""`report`: rank a stored study again, or compare several."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from bench.cli import add_results_option
+from bench.errors import UserError
+
+if TYPE_CHECKING:
+    from bench.study_folder import StudyFolder
+    from bench.summary import Summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--study",
+        required=True,
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="a stored study; several are compared",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="POINTS",
+        help="how far behind the best the fastest pick may be (default: as in the study)",
+    )
+    add_results_option(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.tolerance is not None and not 0 <= args.tolerance <= 100:
+        raise UserError(f"--tolerance is {args.tolerance:g}: give points between 0 and 100, such as 0.5.")
+    tolerance = None if args.tolerance is None else args.tolerance / 100
+
+    from rich.console import Console
+
+    from bench.report.files import write_comparison
+    from bench.report.terminal import print_comparison, print_summary
+    from bench.study_folder import StudyFolder
+
+    folders = list(dict.fromkeys(StudyFolder.existing(args.results, name) for name in args.study))
+    if len(folders) == 1:
+        print_summary(_rank_again(folders[0], tolerance), Console(), folders[0])
+        return
+    summaries = [folder.read_summary() if tolerance is None else _rank_again(folder, tolerance) for folder in folders]
+    print_comparison(summaries, Console(), write_comparison(args.results, summaries))
+
+
+def _rank_again(folder: "StudyFolder", tolerance: float | None) -> "Summary":
+    from bench.report.files import write_reports
+    from bench.report.ranking import rank_stored
+    from bench.search.store import locked
+
+    with locked(folder):
+        summary, trials = rank_stored(folder, tolerance)
+        write_reports(folder, summary, trials)
+    return summary

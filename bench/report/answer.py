@@ -1,0 +1,157 @@
+"""The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
+
+from bench.evaluation import Alarms, Interval
+from bench.records import METRIC_NAMES
+from bench.report.notation import counted, difference_range, milliseconds, percent, points, rounded, score_range
+from bench.summary import Entry, Summary
+
+GENERATED = "These images are generated: the scores say nothing about real photos."
+
+
+def headline(summary: Summary) -> str:
+    """Which network, how good, how fast, and against which baseline."""
+    best = summary.best
+    facts = []
+    if best.test:
+        images = counted(best.test.images, "generated test image" if summary.data.generated else "test image")
+        facts.append(
+            f"{percent(best.test.score.value)} {metric_name(summary)} on {images} "
+            f"(95% interval {score_range(best.test.score)}%, {counted(best.test.errors, 'error')})"
+        )
+    if best.latency:
+        facts.append(f"{milliseconds(best.latency.milliseconds)} an image on {best.latency.device}")
+    opening = f"The best network is {best.architecture}" + (f": {', and '.join(facts)}." if facts else ".")
+    return f"{opening} {_against_baseline(summary)}".strip()
+
+
+def findings(summary: Summary) -> list[str]:
+    """What to know after the headline, most useful first."""
+    sentences = [
+        GENERATED if summary.data.generated else "",
+        _separability(summary),
+        _fastest_pick(summary),
+        _families(summary),
+        _operating_point(summary),
+        *_baseline_remarks(summary),
+        *summary.notes,
+        _test_uses(summary),
+    ]
+    return [sentence for sentence in dict.fromkeys(sentences) if sentence]
+
+
+def metric_name(summary: Summary) -> str:
+    return f"F1 for '{summary.positive}'" if summary.metric == "positive_f1" else METRIC_NAMES[summary.metric]
+
+
+def best_of_each_family(summary: Summary) -> dict[str, Entry]:
+    leaders: dict[str, Entry] = {}
+    for entry in summary.ranking:
+        leaders.setdefault(entry.params.family, entry)
+    return leaders
+
+
+def _against_baseline(summary: Summary) -> str:
+    """Only the strongest baseline; the table has the others."""
+    compared = [(one.name, one.test, one.test_behind_best) for one in summary.baselines if one.test]
+    if not compared:
+        return ""
+    name, test, lead = max(compared, key=lambda baseline: baseline[1].score.value)
+    baseline = f"the baseline '{name}', which scores {percent(test.score.value)} ({counted(test.errors, 'error')}"
+    if lead is None:
+        return f"Compare {baseline})."
+    paired = f"paired difference {difference_range(lead)} points"
+    if not _excludes_zero(lead):
+        return f"On these images it is not separable from {baseline}; {paired})."
+    return f"That is {points(abs(lead.value))} points {'above' if lead.value > 0 else 'below'} {baseline}; {paired})."
+
+
+def _excludes_zero(difference: Interval) -> bool:
+    return difference.low > 0 or difference.high < 0
+
+
+def _separability(summary: Summary) -> str:
+    if summary.finals is None:
+        return "No finals were held: the order is that of one training each, and small differences may be luck."
+    rivals = [entry for entry in summary.ranking if entry.separable is not None]
+    tied = [str(entry.rank) for entry in rivals if not entry.separable]
+    if not tied:
+        return "The finals separate the best from every other finalist." if rivals else ""
+    who = f"Rank {tied[0]} is" if len(tied) == 1 else f"Ranks {', '.join(tied[:-1])} and {tied[-1]} are"
+    return f"{who} not separable from the best: this data cannot show a difference."
+
+
+def _fastest_pick(summary: Summary) -> str:
+    fastest = next((entry for entry in summary.ranking if entry.trial == summary.fastest), None)
+    if summary.finals is None or fastest is None:
+        return ""
+    margin = rounded(100 * summary.tolerance)
+    within = f"shown to be within {margin} point{'' if margin == '1' else 's'}"
+    if fastest is summary.best:
+        return f"The best is also the fastest pick: no faster finalist is {within} of it."
+    speed = f", at {milliseconds(fastest.latency.milliseconds)} an image" if fastest.latency else ""
+    return f"The fastest pick {within} of the best is {fastest.architecture} (rank {fastest.rank}){speed}."
+
+
+def _families(summary: Summary) -> str:
+    leaders = best_of_each_family(summary)
+    if len(leaders) < 2:
+        return ""
+    scratch, pretrained = leaders["cnn"], leaders["pretrained"]
+    other, kind = (scratch, "network from scratch") if pretrained is summary.best else (pretrained, "pretrained one")
+    speed = f", {milliseconds(other.latency.milliseconds)}" if other.latency else ""
+    named = f"The best {kind} is {other.architecture} (rank {other.rank}{speed})."
+    if other is pretrained:
+        named = f"The winner was trained from scratch. {named}"
+
+    if scratch.score and pretrained.score:
+        without, with_backbone, where = scratch.score.value, pretrained.score.value, "In the finals"
+    else:
+        without, with_backbone, where = scratch.search_score, pretrained.search_score, "In the search"
+    gain = with_backbone - without
+    change = f"{'adds' if gain >= 0 else 'loses'} {points(abs(gain))} points"
+    doubt = ", which is not separable from no change" if other.separable is False else ""
+    return f"{named} {where} a backbone {change} ({percent(with_backbone)} against {percent(without)}){doubt}."
+
+
+def _operating_point(summary: Summary) -> str:
+    point = summary.operating_point
+    if point is None:
+        return ""
+    rule = (
+        f"To catch {rounded(100 * point.min_recall, 6)}% of '{summary.positive}', "
+        f"the model flags an image from a confidence of {rounded(point.threshold, 4)}."
+    )
+    tested = f" On the test set it {_alarms(point.test)}." if point.test else ""
+    return f"{rule} On the held-out images that chose this threshold it {_alarms(point.out_of_fold)}.{tested}"
+
+
+def _alarms(alarms: Alarms) -> str:
+    return (
+        f"catches {alarms.caught:,} of {alarms.positives:,} ({score_range(alarms.recall)}%) "
+        f"with {counted(alarms.false_alarms, 'false alarm')} in {alarms.negatives:,} "
+        f"({score_range(alarms.false_alarm_rate)}%)"
+    )
+
+
+def _baseline_remarks(summary: Summary) -> list[str]:
+    remarks = []
+    for baseline in summary.baselines:
+        if baseline.not_run:
+            remarks.append(f"The baseline '{baseline.name}' was not run: {baseline.not_run.rstrip('.')}.")
+        if baseline.published:
+            remarks.append(
+                f"The published accuracy of '{baseline.name}' is {rounded(100 * baseline.published.accuracy, 6)}%, "
+                f"on {baseline.published.data.rstrip('.')}."
+            )
+    return remarks
+
+
+def _test_uses(summary: Summary) -> str:
+    if summary.test_uses == 0:
+        return "The test set has not been used, so no score here is unbiased."
+    if summary.test_uses == 1:
+        return "The test set was used once, after the winner was fixed. Only test scores are unbiased."
+    return (
+        f"The test set has been used {summary.test_uses} times, each after a winner was fixed. "
+        "Its scores are unbiased only if the earlier ones steered nothing."
+    )

@@ -1,0 +1,81 @@
+"""trials.csv and ranking.csv. Their columns are the same for every study; what does not apply is empty."""
+
+from pathlib import Path
+
+from bench.evaluation import Interval
+from bench.params import Frozen, Params
+from bench.records import Latency, Scores, Timing, Trial
+from bench.report.spreadsheet import write_csv
+from bench.report.standings import picks
+from bench.summary import Entry, Summary
+
+
+def write_trials(path: Path, summary: Summary, trials: list[Trial]) -> None:
+    _write(path, summary, [_trial_row(trial) for trial in sorted(trials, key=lambda trial: trial.number)])
+
+
+def write_ranking(path: Path, summary: Summary) -> None:
+    _write(path, summary, [_entry_row(summary, entry) for entry in summary.ranking])
+
+
+def _write(path: Path, summary: Summary, rows: list[dict[str, object]]) -> None:
+    write_csv(path, [*rows[0], "generated_data"], ([*row.values(), summary.data.generated] for row in rows))
+
+
+def _trial_row(trial: Trial) -> dict[str, object]:
+    return {
+        "trial": trial.number,
+        "state": trial.state,
+        "baseline": trial.baseline,
+        "architecture": _ascii_name(trial.params),
+        **_fields(Scores, trial.scores, "validation_"),
+        **_fields(Params, trial.params),
+        "epochs_run": len(trial.history),
+        "parameter_count": trial.parameter_count,
+        "train_images": trial.train_images,
+        "seed": trial.seed,
+        **_fields(Timing, trial.timing),
+        "error": trial.error,
+    }
+
+
+def _entry_row(summary: Summary, entry: Entry) -> dict[str, object]:
+    test = entry.test
+    return {
+        "rank": entry.rank,
+        "architecture": _ascii_name(entry.params),
+        "status": entry.status,
+        "pick": " ".join(picks(summary, entry)),
+        "metric": summary.metric,
+        **_interval("finals_score", entry.score),
+        "finals_loss": entry.finals_loss,
+        **_interval("behind_best", entry.behind_best),
+        "separable": entry.separable,
+        **_interval("test_score", test.score if test else None),
+        "test_errors": test.errors if test else None,
+        "test_images": test.images if test else None,
+        **_fields(Scores, test.scores if test else None, "test_"),
+        **_interval("test_behind_best", entry.test_behind_best),
+        **_fields(Latency, entry.latency, "latency_"),
+        "busy_latency_ms": entry.busy_latency_ms,
+        "parameter_count": entry.parameter_count,
+        "search_loss": entry.search_loss,
+        "search_score": entry.search_score,
+        "trial": entry.trial,
+        "trials": entry.trials,
+        **_fields(Params, entry.params),
+    }
+
+
+def _ascii_name(params: Params) -> str:
+    """A file of plain ASCII needs no byte order mark."""
+    return params.architecture.replace("×", "x")
+
+
+def _fields(kind: type[Frozen], record: Frozen | None, prefix: str = "") -> dict[str, object]:
+    return {prefix + name: getattr(record, name) if record else None for name in kind.model_fields}
+
+
+def _interval(name: str, interval: Interval | None) -> dict[str, object]:
+    values = _fields(Interval, interval)
+    return {name: values["value"], f"{name}_low": values["low"], f"{name}_high": values["high"]}

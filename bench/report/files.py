@@ -1,0 +1,27 @@
+"""Writes the reports of a study, and the comparison of several."""
+
+from pathlib import Path
+
+from bench.atomic import write_atomically
+from bench.records import Trial
+from bench.report.comparison import comparison_page
+from bench.report.csv_tables import write_ranking, write_trials
+from bench.report.markdown import ranking_markdown
+from bench.report.page import study_page
+from bench.study_folder import StudyFolder
+from bench.summary import Summary
+
+
+def write_reports(folder: StudyFolder, summary: Summary, trials: list[Trial]) -> None:
+    write_trials(folder.path / "trials.csv", summary, trials)
+    write_ranking(folder.path / "ranking.csv", summary)
+    write_atomically(folder.path / "ranking.md", ranking_markdown(summary))
+    write_atomically(folder.report, study_page(summary, trials, folder.read_pictures()))
+    # Last, so that whoever finds a summary finds its reports too.
+    write_atomically(folder.summary, summary.model_dump_json(indent=1) + "\n")
+
+
+def write_comparison(results: Path, summaries: list[Summary]) -> Path:
+    page = results / "comparison.html"
+    write_atomically(page, comparison_page(summaries))
+    return page

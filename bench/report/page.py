@@ -1,0 +1,78 @@
+"""report.html: one file with no script, which opens offline."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from bench.evaluation import TestResult
+from bench.params import CORE_PARAMETERS, Params
+from bench.records import Trial
+from bench.report import plots
+from bench.report.answer import findings, headline, metric_name
+from bench.report.chart import Axis, Scale
+from bench.report.effects import FEWEST_TRIALS, parameter_effects
+from bench.report.notation import rounded
+from bench.report.rendering import render
+from bench.report.standings import standings
+from bench.summary import Picture, Pictures, Summary
+
+MOST_SCREENED = 15
+MOST_CONFUSIONS = 10
+
+
+@dataclass(frozen=True)
+class Confusion:
+    row: int
+    column: int
+    images: int
+    share: float
+    """Of the true class's images."""
+
+
+def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str:
+    searched = [trial for trial in trials if trial.baseline is None]
+    samples: dict[str, list[Picture]] = defaultdict(list)
+    for picture in pictures.samples:
+        samples[picture.label].append(picture)
+    cells = _confusion_cells(summary.best.test) if summary.best.test else []
+    mixed_up = sorted((cell for cell in cells if cell.row != cell.column), key=lambda cell: -cell.images)
+    finals = [(entry, entry.score) for entry in summary.ranking if entry.score]
+    ends = [end for _, score in finals for end in (score.low, score.high)]
+    return render(
+        "study.html",
+        summary=summary,
+        metric=metric_name(summary),
+        headline=headline(summary),
+        findings=findings(summary),
+        tables=standings(summary, MOST_SCREENED),
+        finals=finals,
+        finals_scale=Scale(Axis("", "share"), ends) if ends else None,
+        latency_charts=[plots.finalists_by_latency(summary), plots.architectures_by_latency(summary)],
+        settings=_settings(summary.best.params),
+        confusion_cells=cells,
+        mixed_up=mixed_up[:MOST_CONFUSIONS],
+        curves=plots.learning_curves(summary, trials),
+        effects=parameter_effects(summary, searched),
+        fewest_trials=FEWEST_TRIALS,
+        progress=plots.search_progress(searched),
+        failures=[trial for trial in searched if trial.state == "failed"],
+        mistakes=pictures.mistakes,
+        samples=samples,
+    )
+
+
+def _settings(params: Params) -> dict[str, str]:
+    """The core parameters, and the others that are not at their defaults."""
+    values = params.model_dump(include=set(CORE_PARAMETERS)) | params.model_dump(exclude_defaults=True)
+    if params.family == "pretrained":
+        del values["conv_layers"]
+    return {name: rounded(value) if isinstance(value, float) else str(value) for name, value in values.items()}
+
+
+def _confusion_cells(test: TestResult) -> list[Confusion]:
+    """Only the cells that are not empty: with 100 classes most of the 10,000 are."""
+    return [
+        Confusion(row, column, images, images / sum(counts))
+        for row, counts in enumerate(test.confusion)
+        for column, images in enumerate(counts)
+        if images
+    ]

@@ -1,0 +1,106 @@
+"""The ranking as tables: finalists, baselines, and the architectures that were only screened."""
+
+from bench.evaluation import Interval
+from bench.records import Latency
+from bench.report.answer import metric_name
+from bench.report.notation import abbreviated, counted, difference_range, milliseconds, percent, points, score_range
+from bench.report.table import Cell, Column, Row, Table
+from bench.summary import Baseline, Entry, Summary
+
+RANK = Column("#")
+ARCHITECTURE = Column("Architecture", numeric=False)
+FINALS = Column("Finals")
+TEST = Column("Test")
+LATENCY = Column("Latency")
+PARAMS = Column("Params")
+
+
+def standings(summary: Summary, most_screened: int) -> list[Table]:
+    tables = [_finalists(summary), _baselines(summary), _screened(summary, most_screened)]
+    return [table for table in tables if table.rows]
+
+
+def score_cell(score: Interval | None) -> Cell:
+    return Cell(percent(score.value), score_range(score)) if score else Cell()
+
+
+def latency_cell(latency: Latency | None) -> Cell:
+    return Cell(milliseconds(latency.milliseconds)) if latency else Cell()
+
+
+def picks(summary: Summary, entry: Entry) -> list[str]:
+    return ["best"] * (entry is summary.best) + ["fastest"] * (entry.trial == summary.fastest and bool(summary.finals))
+
+
+def _finalists(summary: Summary) -> Table:
+    finalists = [entry for entry in summary.ranking if entry.status == "finalist"]
+    rows = [
+        {
+            **_name_cells(summary, entry),
+            FINALS: score_cell(entry.score),
+            Column("Behind best", optional=True): _difference_cell(entry.behind_best),
+            **_measured_cells(entry),
+        }
+        for entry in finalists
+    ]
+    caption = f"Scores are {metric_name(summary)}, with 95% intervals."
+    if finals := summary.finals:
+        caption += (
+            f" The order comes from the finals ({counted(finals.images, 'held-out image')}, "
+            f"{counted(finals.folds, 'fold')}, {counted(finals.repeats, 'repeat')}), never from the test set."
+        )
+    sizes = [entry.test.trained_on for entry in finalists if entry.test]
+    if len(sizes) > 1 and sizes[0] > max(sizes[1:]):
+        caption += f" For the test, only the best was trained again on {counted(sizes[0], 'image')}."
+    return Table("Finalists", rows, caption)
+
+
+def _baselines(summary: Summary) -> Table:
+    rows = [
+        {
+            Column("Recipe", numeric=False): Cell(
+                baseline.name + (" (not run)" if baseline.not_run else ""), baseline.params.architecture
+            ),
+            Column("Behind best", optional=True): _difference_cell(baseline.test_behind_best),
+            **_measured_cells(baseline),
+        }
+        for baseline in summary.baselines
+    ]
+    return Table("Baselines", rows)
+
+
+def _screened(summary: Summary, most: int) -> Table:
+    screened = [entry for entry in summary.ranking if entry.status == "screened"]
+    rows = [
+        {
+            **_name_cells(summary, entry),
+            Column("Trials", optional=True): Cell(f"{entry.trials:,}"),
+            Column("Loss"): Cell(f"{entry.search_loss:.4f}"),
+            Column("Search"): Cell(percent(entry.search_score)),
+            **_measured_cells(entry),
+        }
+        for entry in screened[:most]
+    ]
+    caption = f"Validation loss and {metric_name(summary)} of each one's best trial, which is a lucky one."
+    if len(screened) > most:
+        caption += f" ranking.csv has {len(screened) - most:,} more."
+    return Table("Screened only", rows, caption)
+
+
+def _name_cells(summary: Summary, entry: Entry) -> Row:
+    remarks = picks(summary, entry) + ["not separable from the best"] * (entry.separable is False)
+    return {RANK: Cell(str(entry.rank)), ARCHITECTURE: Cell(entry.architecture, ", ".join(remarks))}
+
+
+def _measured_cells(network: Entry | Baseline) -> Row:
+    test = network.test
+    return {
+        TEST: score_cell(test.score if test else None),
+        Column("Errors", optional=True): Cell(f"{test.errors:,}", f"of {test.images:,}") if test else Cell(),
+        LATENCY: latency_cell(network.latency),
+        PARAMS: Cell(abbreviated(network.parameter_count)),
+    }
+
+
+def _difference_cell(difference: Interval | None) -> Cell:
+    return Cell(points(difference.value), difference_range(difference)) if difference else Cell()
