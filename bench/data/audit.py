@@ -113,8 +113,7 @@ def audit_rows(
     latest = latest_in_group(groups, given)
     holder = np.zeros(len(rows), np.int64)
     holder[groups[given == latest]] = rows[given == latest]
-    disputed = np.flatnonzero(labels != labels[similar])
-    disputed = disputed[np.unique(similar[disputed], return_index=True)[1]]
+    disputed = {int(similar[row]): row for row in np.flatnonzero(labels != labels[similar]).tolist()}
 
     def pairs(found: Iterable[int], others: np.ndarray, link: str) -> Finding:
         return Finding.of(sorted(f"{names[row]} {link} {names[others[row]]}" for row in found))
@@ -129,10 +128,7 @@ def audit_rows(
         exact_copies=pairs(rows[identical != rows], identical, "="),
         near_copies=pairs(rows[(identical == rows) & (similar != rows)], similar, "resembles"),
         conflicts=Finding.of(
-            sorted(
-                " but ".join(f"{names[row]} is {classes[labels[row]]}" for row in (similar[other], other))
-                for other in disputed
-            )
+            sorted(" but ".join(f"{names[row]} is {classes[labels[row]]}" for row in pair) for pair in disputed.items())
         ),
         leaks=pairs(rows[(latest > TRAIN) & (given < latest)], holder[groups], "goes with"),
         largest_group=int(np.bincount(groups).max()),

@@ -112,6 +112,11 @@ class RowCache:
         rows = np.asarray(rows, np.int64)
         return rows[~np.fromfile(self._done, bool)[rows]]
 
+    def reserve(self, row_count: int) -> None:
+        """Evict now what `fill` would evict bit by bit."""
+        self._room = row_count * self._row_bytes
+        make_room(self._room)
+
     def fill(self, rows: np.ndarray, values: np.ndarray) -> None:
         """Rows that are filled already stay as they are, since somebody may be reading them."""
         rows = np.asarray(rows, np.int64)
@@ -119,8 +124,7 @@ class RowCache:
         if values.shape != (len(rows), *self.shape[1:]) or (rows < 0).any():
             raise ValueError(f"values of shape {values.shape} do not fit {len(rows)} rows of {self.shape}")
         if values.nbytes > self._room:
-            self._room = max(values.nbytes, min(BYTES_BETWEEN_EVICTIONS, self.shape[0] * self._row_bytes))
-            make_room(self._room)
+            self.reserve(max(len(rows), min(self.shape[0], BYTES_BETWEEN_EVICTIONS // self._row_bytes)))
         self._room -= values.nbytes
         with writing_to_cache(), self._lock():
             done = np.fromfile(self._done, bool)

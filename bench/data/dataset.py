@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL
@@ -95,6 +96,9 @@ def _choose(
     samples: list[Sample], tests: list[Sample] | None, group_by: str | None
 ) -> tuple[list[int], list[Sample], list[str]]:
     """Of the samples followed by the separate test samples: the positions of those to use, those, and the others."""
+    sides = {sample.side for sample in samples if sample.label}
+    if len(sides) == 1 and UNASSIGNED not in sides:  # One side is no split: `test.csv` alone is just data.
+        samples = [sample._replace(side=UNASSIGNED) for sample in samples]
     chosen, ignored = {}, []
     has_test_side = any(sample.side == TEST for sample in tests or [])
     for position, sample in enumerate([*samples, *(tests or [])]):
@@ -114,7 +118,7 @@ def _choose(
     return list(chosen), apply_grouping(list(chosen.values()), group_by), ignored
 
 
-def _entry(*inputs: object) -> Path:
+def _entry(*inputs: Any) -> Path:
     # Version 2 of marshal gives equal bytes for equal values, several times faster than `repr`.
     return claim_entry("scan", hashlib.sha256(marshal.dumps((CACHE_VERSION, inputs), 2)).hexdigest())
 

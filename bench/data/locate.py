@@ -83,11 +83,11 @@ def _download(url: str, checksum: str | None, target: Path, progress: Progress) 
                     raise DownloadFailed(f"the server answered {reply.status_code} {reply.reason}")
                 length = reply.headers.get("Content-Length", "")
                 total = int(length) if length.isdecimal() else 0
+                _require_within_limit(total)
                 with scratch.open("wb") as file:
-                    for block in reply.iter_content(1 << 18):
-                        if max(total, file.tell()) > MAX_DOWNLOAD_BYTES:
-                            raise DownloadFailed(f"it is larger than the limit of {MAX_DOWNLOAD_BYTES // 10**9} GB")
+                    for block in reply.iter_content(1 << 16):
                         file.write(block)
+                        _require_within_limit(file.tell())
                         progress(f"Downloading {target.name} (kB)", file.tell() // 1000, total // 1000)
         except requests.exceptions.ChunkedEncodingError as error:
             raise DownloadFailed("the download was cut off") from error
@@ -96,6 +96,11 @@ def _download(url: str, checksum: str | None, target: Path, progress: Progress) 
         except requests.RequestException as error:
             raise DownloadFailed("the server cannot be reached") from error
         _check(scratch, checksum)
+
+
+def _require_within_limit(size: int) -> None:
+    if size > MAX_DOWNLOAD_BYTES:
+        raise DownloadFailed(f"it is larger than the limit of {MAX_DOWNLOAD_BYTES // 10**9} GB")
 
 
 def _check(path: Path, checksum: str | None) -> None:

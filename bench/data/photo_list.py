@@ -13,19 +13,17 @@ from bench.data.sides import side_named_by
 from bench.data.tables import GROUP_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, DelimitedText, find_column, parse_side
 from bench.errors import UserError
 
-PATH_COLUMNS = (
-    *("path", "filepath", "imagepath", "file", "filename", "image"),
-    *("imagefile", "imagename", "img", "photo", "imageid", "id", "name"),
-)
-MOST_COLUMNS = 48
+PATH_COLUMNS = ("path", "filepath", "imagepath", "file", "filename", "image", "imagefile", "imagename", "img", "photo")
+ID_COLUMNS = ("imageid", "id", "name")
+MOST_COLUMNS_WITH_ID = 12
 """A wider table with `id` and `label` holds pixels."""
 
 
 def find_header(text: DelimitedText) -> tuple[int, list[str]] | None:
     """The line after which the photos are listed and the columns' titles, or None if this is no list of photos."""
     for line, cells in text.head():
-        titled = find_column(cells, PATH_COLUMNS) is not None and find_column(cells, LABEL_COLUMNS) is not None
-        if titled and len(cells) <= MOST_COLUMNS:
+        paths = PATH_COLUMNS + ID_COLUMNS if len(cells) <= MOST_COLUMNS_WITH_ID else PATH_COLUMNS
+        if find_column(cells, paths) is not None and find_column(cells, LABEL_COLUMNS) is not None:
             return line, cells
         if sum(map(bool, cells)) == 2 and cells[0].lower().endswith(IMAGE_SUFFIXES):
             return line - 1, ["path", "label"]
@@ -37,7 +35,8 @@ def read_photo_list(table: StoredFile, text: DelimitedText, neighbours: Callable
     found = find_header(text)
     assert found is not None
     header_line, header = found
-    columns = [find_column(header, titles) for titles in (PATH_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, GROUP_COLUMNS)]
+    wanted = (PATH_COLUMNS + ID_COLUMNS, LABEL_COLUMNS, SPLIT_COLUMNS, GROUP_COLUMNS)
+    columns = [find_column(header, titles) for titles in wanted]
     finder = _Finder(table, neighbours)
     default_side = side_named_by(posixpath.basename(table.name))
     photos = Photos()

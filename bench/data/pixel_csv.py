@@ -1,6 +1,7 @@
 """Tables with an image in each row: a label, and the pixels of a grey or RGB square."""
 
 import math
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -32,6 +33,7 @@ class _Columns:
     first_line: int
     count: int
     pixels: range
+    order: list[int] | None
     shape: tuple[int, int, int]
     label: int | None
     split: int | None
@@ -59,7 +61,8 @@ def read_pixel_csv(text: DelimitedText) -> PixelTable:
             numbers, cells(columns.label), cells(columns.split), cells(columns.group), strict=True
         )
     ]
-    return PixelTable(samples, _arrange(records["pixels"], columns.shape))
+    values = records["pixels"][:, columns.order] if columns.order else records["pixels"]
+    return PixelTable(samples, _arrange(values, columns.shape))
 
 
 def _is_number(cell: str) -> bool:
@@ -67,19 +70,20 @@ def _is_number(cell: str) -> bool:
         float(cell)
     except ValueError:
         return False
-    return True
+    return cell.isascii() and "_" not in cell
 
 
 def _is_data(cells: list[str]) -> bool:
     numbers = [cell for cell in cells if _is_number(cell)]
     # pandas titles columns 0, 1, 2 and so on when it is given no names.
     counts_up = numbers[:1] in (["0"], ["1"]) and all(float(b) == float(a) + 1 for a, b in pairwise(numbers))
-    return len(numbers) >= max(FEWEST_PIXELS, len(cells) / 2) and not counts_up
+    is_header = counts_up and all(_is_number(cell) or column_key(cell) in OTHER_COLUMNS for cell in cells)
+    return len(numbers) >= max(FEWEST_PIXELS, len(cells) / 2) and not is_header
 
 
 def _square(values: int) -> tuple[int, int, int] | None:
     for channels in (1, 3):
-        side = math.isqrt(values // channels)
+        side = math.isqrt(max(0, values) // channels)
         if side > 1 and side * side * channels == values:
             return side, side, channels
     return None
@@ -94,15 +98,14 @@ def _find_columns(text: DelimitedText) -> _Columns:
             "nor a list of photos (columns called path and label): give it one of the two forms."
         )
     line, first = head[position]
-    header = head[position - 1][1] if position else []
-    if sum(map(bool, header)) < FEWEST_PIXELS:  # A title, perhaps padded with empty cells.
-        header = []
+    # Above the data there may also be titles, which fill few cells, and a row of units.
+    wide = [cells for _, cells in head[:position] if sum(map(bool, cells)) >= max(FEWEST_PIXELS, len(first) / 2)]
+    header = max(wide, key=lambda cells: len(set(cells)), default=[])
     if header:
-        pixels = [index for index, title in enumerate(header) if column_key(title) not in OTHER_COLUMNS]
+        label, pixels = _titled_columns(header)
     else:
-        pixels = list(range(max(index for _, cells in head[position:] for index, cell in enumerate(cells) if cell) + 1))
-        del pixels[len(first) :]
-    label = find_column(header, LABEL_COLUMNS)
+        filled = max(index for _, cells in head[position:] for index, cell in enumerate(cells) if cell) + 1
+        label, pixels = None, list(range(min(filled, len(first))))
     if label is None and _square(len(pixels) - 1):
         label = pixels.pop(0)
     shape = _square(len(pixels))
@@ -115,7 +118,27 @@ def _find_columns(text: DelimitedText) -> _Columns:
     split, group = find_column(header, SPLIT_COLUMNS), find_column(header, GROUP_COLUMNS)
     if any(column is not None and column >= count for column in (label, split, group)):
         count = len(header)
-    return _Columns(line, count, range(pixels[0], pixels[-1] + 1), shape, label, split, group)
+    order = _order_by_title([header[column] for column in pixels] if header else [])
+    return _Columns(line, count, range(pixels[0], pixels[-1] + 1), order, shape, label, split, group)
+
+
+def _titled_columns(header: list[str]) -> tuple[int | None, list[int]]:
+    """The label's column and the pixels'. Among numbered titles, one without a number is no pixel."""
+    unknown = [index for index, title in enumerate(header) if column_key(title) not in OTHER_COLUMNS]
+    pixels = [index for index in unknown if re.search(r"\d", header[index])]
+    if len(pixels) < FEWEST_PIXELS:
+        pixels = unknown
+    label = find_column(header, LABEL_COLUMNS)
+    return (unknown[0] if label is None and unknown[:1] != pixels[:1] else label), pixels
+
+
+def _order_by_title(titles: list[str]) -> list[int] | None:
+    """How to bring `pixel0, pixel1, pixel10, …` back into order, if they are not."""
+    parts = [re.fullmatch(r"(\D*)(\d{1,9})", title) for title in titles]
+    numbers = [int(part[2]) for part in parts if part]
+    if len({part[1] if part else None for part in parts}) != 1 or numbers == sorted(numbers):
+        return None
+    return sorted(range(len(numbers)), key=numbers.__getitem__)
 
 
 def _parse(text: DelimitedText, numbers: list[int], columns: _Columns) -> np.ndarray:

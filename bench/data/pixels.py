@@ -32,6 +32,7 @@ class PixelStore:
         cache = self._cache(size)
         missing = cache.missing(np.unique(rows))
         if len(missing):
+            cache.reserve(len(missing))
             seconds = self._core_seconds(size, missing)
             jobs = [(missing[part], self._take(missing[part])) for part in cut_into_jobs(len(missing), seconds)]
             done = 0

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 ImageSource = str | os.PathLike[str] | IO[bytes] | Image.Image | np.ndarray
 
@@ -66,7 +66,7 @@ def opened(source: ImageSource) -> Iterator[Image.Image]:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"more than {MAX_PIXELS // 10**6} megapixels") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise UnreadableImage("empty, or not an image in a known format") from error
     except Exception as error:  # Decoders raise a dozen unrelated types on damaged files.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -90,7 +90,7 @@ def decode_upright(image: Image.Image) -> Image.Image:
 def _open_file(source: str | os.PathLike[str] | IO[bytes]) -> Image.Image:
     try:
         return Image.open(source, formats=FORMATS)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         try:
             import pillow_heif
         except ImportError:

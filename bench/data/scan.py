@@ -4,6 +4,7 @@ import hashlib
 import io
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from bench.data.cache import writing_to_cache
 from bench.data.files import StoredFile
 from bench.data.near_copies import SIGNATURE, signatures
 from bench.data.preprocess import UnreadableImage, decode_upright, opened, to_square
+from bench.errors import UserError
 from bench.processes import map_in_processes
 from bench.progress import Progress
 
@@ -80,7 +82,10 @@ def cut_into_jobs(count: int, seconds: float) -> list[slice]:
 
 
 def run_jobs(function: Callable[[Job], Result], jobs: Sequence[Job], seconds: float) -> Iterator[Result]:
-    return map_in_processes(function, jobs) if seconds > SECONDS_WORTH_PROCESSES else map(function, jobs)
+    try:
+        yield from map_in_processes(function, jobs) if seconds > SECONDS_WORTH_PROCESSES else map(function, jobs)
+    except (BrokenExecutor, MemoryError) as error:
+        raise UserError("Decoding was killed, most likely for lack of memory: free some, and run it again.") from error
 
 
 def _digest(content: bytes) -> bytes:
