@@ -17,7 +17,21 @@ from bench.tracking.run_contents import plain_name
 from bench.tracking.study_runs import StudyRuns
 
 ALIAS = "champion"
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "pillow", "pillow-heif", "pydantic", "safetensors", "timm", "torch")
+REQUIREMENTS = (
+    "joblib",
+    "mlflow",
+    "numpy",
+    "onnxruntime",
+    "pandas",
+    "pillow",
+    "pillow-heif",
+    "psutil",
+    "pydantic",
+    "safetensors",
+    "timm",
+    "torch",
+    "torchvision",
+)
 _SERVED_MODEL = Path(__file__).with_name("served_model.py")
 _PACKAGE = Path(__file__).parents[1]
 
@@ -53,15 +67,15 @@ def _digest(folder: Path, description: ModelDescription) -> str:
 
 def _log_model(runs: StudyRuns, run_id: str | None, folder: Path, description: ModelDescription, digest: str) -> str:
     client = runs.client
-    begun = client.search_logged_models([runs.experiment_id], f"tags.digest = '{digest}'")
-    logged = begun[0] if begun else client.create_logged_model(runs.experiment_id, "best", run_id, {"digest": digest})
+    if begun := client.search_logged_models([runs.experiment_id], f"tags.digest = '{digest}'"):
+        logged = begun[0]
+    else:
+        logged = client.create_logged_model(runs.experiment_id, "best", run_id, {"digest": digest})
+        if run_id:
+            client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     with tempfile.TemporaryDirectory() as scratch:
         _save(scratch, Model(logged.artifact_location, run_id, model_id=logged.model_id), folder, description)
         client.log_model_artifacts(logged.model_id, scratch)
-    if run_id and not client.get_run(run_id).outputs.model_outputs.count(
-        output := LoggedModelOutput(logged.model_id, 0)
-    ):
-        client.log_outputs(run_id, [output])
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
     return logged.model_id
 

@@ -1,45 +1,44 @@
 """The writing process's loop: take messages, write them, and try again when that fails."""
 
-import pickle
-import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from queue import Empty, SimpleQueue
+from queue import Empty
 
 from bench.tracking.backlog import Backlog
+from bench.tracking.inbox import Inbox
 from bench.tracking.writer import Writer
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 
-def deliver(writer: Writer, received: SimpleQueue[bytes], reports: Connection, writing: threading.Lock) -> None:
+def deliver(writer: Writer, inbox: Inbox, reports: Connection) -> None:
     backlog = Backlog()
     pause = 0.0
     while not (backlog.ended and writer.has_written(backlog)):
-        if writer.has_written(backlog) or not received.empty():
-            backlog.add(pickle.loads(received.get()))
+        if writer.has_written(backlog) or not inbox.is_empty():
+            backlog.add(inbox.take())
             continue
         try:
-            with writing:
+            with inbox.uninterrupted():
                 progressed = writer.write_next(backlog)
         except Exception as error:  # Stores fail with the errors of MLflow, SQLAlchemy, requests and the system.
             reports.send(_cause(error))
             pause = min(max(2 * pause, _FIRST_PAUSE), _LONGEST_PAUSE)
-            _pause(pause, received, backlog)
+            _pause(pause, inbox, backlog)
         else:
             if progressed and pause:
                 reports.send(None)
                 pause = 0.0
 
 
-def _pause(seconds: float, received: SimpleQueue[bytes], backlog: Backlog) -> None:
+def _pause(seconds: float, inbox: Inbox, backlog: Backlog) -> None:
     """Cut short at the study's end, when the user is waiting."""
     until = time.monotonic() + seconds
     time.sleep(_FIRST_PAUSE)
     with suppress(Empty):
         while not backlog.ended:
-            backlog.add(pickle.loads(received.get(timeout=max(0, until - time.monotonic()))))
+            backlog.add(inbox.take(max(0, until - time.monotonic())))
 
 
 def _cause(error: BaseException) -> str:

@@ -19,6 +19,7 @@ from bench.summary import Summary
 from bench.tracking import writer_process
 from bench.tracking.address import DATABASE_FILE, OFF, hide_credentials, without_credentials
 from bench.tracking.backlog import Begin, End, Message
+from bench.tracking.inbox import GRACE_SECONDS
 
 _POLL_SECONDS = 0.05
 
@@ -46,8 +47,9 @@ class Mirror:
 
     def begin(self, study_id: str, name: str, tags: dict[str, str], trials: list[Trial]) -> None:
         """`trials` are all that are stored: those that MLflow lacks, or holds in part, are logged."""
-        for message in (Begin(study_id, name, dict(tags)), *trials):
-            self._send(message)
+        self._send(Begin(study_id, name, dict(tags)))
+        for trial in trials:
+            self._send(trial)
 
     def trial(self, trial: Trial) -> None:
         self._send(trial)
@@ -112,7 +114,7 @@ class Mirror:
         process, self._process = self._process, None
         if process:
             self._outbox.put(None)
-            process.join(2 * writer_process.GRACE_SECONDS)
+            process.join(2 * GRACE_SECONDS)
             process.kill()
             process.join()
-            self._listener.join(writer_process.GRACE_SECONDS)
+            self._listener.join(GRACE_SECONDS)

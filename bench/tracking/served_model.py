@@ -7,22 +7,22 @@ from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 import bench
 
+_EXPECTED = "Each image is a file's bytes; in JSON, as base64 under dataframe_records or dataframe_split."
+
 
 class ImageClassifier(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         self._model = bench.load_model(context.artifacts["model"])
 
-    def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: None = None) -> pd.DataFrame:
-        from bench.data.preprocess import UnreadableImage
-
+    def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: object = None) -> pd.DataFrame:
         images = list(model_input["image"])
         # Text would be taken for a path, and let a request read the server's files.
         if not all(isinstance(image, bytes) for image in images):
-            raise MlflowException.invalid_parameter_value("Each image must be a file's bytes (in JSON, as base64).")
+            raise MlflowException.invalid_parameter_value(_EXPECTED)
         try:
             predictions = self._model.predict(images)
-        except (UnreadableImage, bench.UserError) as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from error
+        except bench.UserError as error:
+            raise MlflowException.invalid_parameter_value(f"{error} {_EXPECTED}") from error
         classes = self._model.classes
         return pd.DataFrame(
             [

@@ -12,6 +12,7 @@ from bench.records import Trial
 from bench.study_folder import StudyFolder
 from bench.summary import Summary
 from bench.tracking import run_contents as contents
+from bench.tracking import saved_view
 from bench.tracking.backlog import Begin
 
 _PAGE = 250
@@ -103,9 +104,11 @@ class StudyRuns:
             parent = self.client.create_run(self.experiment_id, None, {"study_key": key, "kind": "study"}, self._name)
         self._parent_id: str = parent.info.run_id
         self._restore(parent)
-        self._finished: bool = parent.info.status == "FINISHED"
+        self._finished = parent.info.status == "FINISHED"
         if not self._finished:
             self._mark_unfinished()
+            view = saved_view.saved_view(self._parent_id, parent.info.start_time)
+            self.client.set_experiment_tag(self.experiment_id, saved_view.TAG, view)
         self.client.log_batch(self._parent_id, tags=contents.as_tags(study.tags))
 
     def _find_children(self) -> dict[int, _Child]:

@@ -4,24 +4,19 @@ import gc
 import logging
 import os
 import signal
-import threading
 import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from queue import SimpleQueue
 
+from bench.tracking.inbox import Inbox
 from bench.tracking.settings import apply_settings
 
-GRACE_SECONDS = 0.5
 
-
-def main(inbox: Connection, reports: Connection, folder: Path, uri: str) -> None:
+def main(messages: Connection, reports: Connection, folder: Path, uri: str) -> None:
     """`reports` gets the cause of each failure, and None when a write succeeds again."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    received: SimpleQueue[bytes] = SimpleQueue()
-    writing = threading.Lock()
-    threading.Thread(target=_receive, args=(inbox, received, writing), daemon=True).start()
+    inbox = Inbox(messages)
     # Libraries' messages would break into the live display, and may quote a password.
     logging.disable()
     warnings.simplefilter("ignore")
@@ -38,19 +33,10 @@ def main(inbox: Connection, reports: Connection, folder: Path, uri: str) -> None
             writer.connect()
         gc.freeze()
         gc.enable()
-        deliver(writer, received, reports, writing)
+        deliver(writer, inbox, reports)
         writer.close()
         status = 0
     except Exception as error:
         reports.send(str(error))
     finally:
         os._exit(status)  # Unloading MLflow's modules would only keep the user waiting.
-
-
-def _receive(inbox: Connection, received: SimpleQueue[bytes], writing: threading.Lock) -> None:
-    with suppress(EOFError, OSError):
-        while True:
-            received.put(inbox.recv_bytes())
-    # The study closed the pipe, or was killed. Ending in mid-write would leave a run marked RUNNING.
-    writing.acquire(timeout=GRACE_SECONDS)
-    os._exit(1)
