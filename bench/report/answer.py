@@ -20,7 +20,7 @@ def headline(summary: Summary) -> str:
         )
     if best.latency:
         facts.append(f"{milliseconds(best.latency.milliseconds)} an image on {best.latency.device}")
-    opening = f"The best network is {best.architecture}" + (f": {', and '.join(facts)}." if facts else ".")
+    opening = f"The best network is '{best.architecture}'" + (f": {', and '.join(facts)}." if facts else ".")
     return f"{opening} {_against_baseline(summary)}".strip()
 
 
@@ -89,7 +89,7 @@ def _fastest_pick(summary: Summary) -> str:
     if fastest is summary.best:
         return f"The best is also the fastest pick: no faster finalist is {within} of it."
     speed = f", at {milliseconds(fastest.latency.milliseconds)} an image" if fastest.latency else ""
-    return f"The fastest pick {within} of the best is {fastest.architecture} (rank {fastest.rank}){speed}."
+    return f"The fastest pick {within} of the best is '{fastest.architecture}' (rank {fastest.rank}){speed}."
 
 
 def _families(summary: Summary) -> str:
@@ -99,7 +99,7 @@ def _families(summary: Summary) -> str:
     scratch, pretrained = leaders["cnn"], leaders["pretrained"]
     other, kind = (scratch, "network from scratch") if pretrained is summary.best else (pretrained, "pretrained one")
     speed = f", {milliseconds(other.latency.milliseconds)}" if other.latency else ""
-    named = f"The best {kind} is {other.architecture} (rank {other.rank}{speed})."
+    named = f"The best {kind} is '{other.architecture}' (rank {other.rank}{speed})."
     if other is pretrained:
         named = f"The winner was trained from scratch. {named}"
 

@@ -34,6 +34,10 @@ class FamilyEffects:
     hints: list[str]
 
 
+def core_parameters(family: Family) -> list[str]:
+    return [name for name in CORE_PARAMETERS if not (family == "pretrained" and name == "conv_layers")]
+
+
 def parameter_effects(summary: Summary, searched: list[Trial]) -> list[FamilyEffects]:
     return [_family_effects(summary, best, searched) for best in best_of_each_family(summary).values()]
 
@@ -42,11 +46,13 @@ def _family_effects(summary: Summary, best: Entry, searched: list[Trial]) -> Fam
     family = best.params.family
     trials = [trial for trial in searched if trial.params.family == family and last_loss(trial) is not None]
     space = summary.space.get(family, {})
-    core = [name for name in CORE_PARAMETERS if not (family == "pretrained" and name == "conv_layers")]
+    core = core_parameters(family)
     others = [name for name in space if name not in CORE_PARAMETERS]
     values = {name: np.array([getattr(trial.params, name) for trial in trials]) for name in (*core, *others)}
     varied = {name: column for name, column in values.items() if len(set(column)) > 1}
 
+    # With no hidden layer there is nothing for layer_size to size.
+    active = [name for name in core if name != "layer_size" or best.params.conv_layers or best.params.dense_layers]
     importance = {}
     if len(trials) >= FEWEST_TRIALS:
         ranks = _ranks(trials)
@@ -57,7 +63,7 @@ def _family_effects(summary: Summary, best: Entry, searched: list[Trial]) -> Fam
         dict(sorted(importance.items(), key=lambda item: -item[1])),
         [_effect_chart(name, varied[name], trials, best) for name in core if name in varied],
         {name: rounded(getattr(best.params, name), 4) for name in core if name not in varied},
-        [hint for name in core if (hint := edge_hint(name, getattr(best.params, name), space.get(name, [])))],
+        [hint for name in active if (hint := edge_hint(name, getattr(best.params, name), space.get(name, [])))],
     )
 
 
@@ -106,19 +112,16 @@ def _effect_chart(name: str, values: np.ndarray, trials: list[Trial], best: Entr
 
 
 def edge_hint(name: str, value: float, allowed: list[float | str | bool]) -> str:
-    """Advice when the best value is at an end of its range that could be moved."""
+    """A remark when the best value is at an end of its range that could be moved."""
     ends = sorted({float(end) for end in allowed})
     if len(ends) < 2 or not ends[0] <= value <= ends[-1]:
         return ""
     low, here, high = (math.log(x) if name in LOGARITHMIC else x for x in (ends[0], value, ends[-1]))
     position = (here - low) / (high - low)
     if position >= 1 - EDGE:
-        end, advice = "top", "higher"
+        end = "top"
     elif position <= EDGE and ends[0] > LEAST_POSSIBLE.get(name, 0):
-        end, advice = "bottom", "lower"
+        end = "bottom"
     else:
         return ""
-    return (
-        f"The best has {name} = {rounded(value, 4)}, at the {end} of its range "
-        f"({rounded(ends[0], 4)} to {rounded(ends[-1], 4)}): try allowing {advice} values in the study file."
-    )
+    return f"{name} = {rounded(value)} is at the {end} of {rounded(ends[0], 4)} to {rounded(ends[-1], 4)}"

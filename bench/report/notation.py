@@ -25,8 +25,9 @@ def difference_range(interval: "Interval") -> str:
 
 
 def rounded(value: float, digits: int = 3) -> str:
-    """To significant digits, with no exponent at the sizes that reports show."""
-    return f"{float(f'{value:.{digits}g}'):,.10f}".rstrip("0").rstrip(".")
+    """To significant digits, with an exponent only from a million up."""
+    short = f"{value:.{digits}g}"
+    return short if value >= 1e6 else f"{float(short):,.10f}".rstrip("0").rstrip(".")
 
 
 def milliseconds(value: float) -> str:

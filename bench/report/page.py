@@ -4,18 +4,18 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from bench.evaluation import TestResult
-from bench.params import CORE_PARAMETERS, Params
+from bench.params import Params
 from bench.records import Trial
 from bench.report import plots
 from bench.report.answer import findings, headline, metric_name
 from bench.report.chart import Axis, Scale
-from bench.report.effects import FEWEST_TRIALS, parameter_effects
+from bench.report.effects import FEWEST_TRIALS, core_parameters, parameter_effects
 from bench.report.notation import rounded
 from bench.report.rendering import render
 from bench.report.standings import standings
 from bench.summary import Picture, Pictures, Summary
 
-MOST_SCREENED = 15
+MOST_SCREENED = 10
 MOST_CONFUSIONS = 10
 
 
@@ -62,9 +62,7 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
 
 def _settings(params: Params) -> dict[str, str]:
     """The core parameters, and the others that are not at their defaults."""
-    values = params.model_dump(include=set(CORE_PARAMETERS)) | params.model_dump(exclude_defaults=True)
-    if params.family == "pretrained":
-        del values["conv_layers"]
+    values = params.model_dump(include=set(core_parameters(params.family))) | params.model_dump(exclude_defaults=True)
     return {name: rounded(value) if isinstance(value, float) else str(value) for name, value in values.items()}
 
 

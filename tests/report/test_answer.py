@@ -1,0 +1,85 @@
+import pytest
+
+from bench.evaluation import Interval
+from bench.report.answer import findings, headline
+from bench.summary import Baseline, Published
+from tests.report.made_up import RECIPE, changed, make_operating_point, make_study, make_test_result
+
+
+@pytest.fixture(scope="module")
+def summary():
+    return make_study()[0]
+
+
+def told(summary):
+    return " ".join(findings(summary))
+
+
+def test_the_headline_says_which_how_good_how_fast_and_against_what(summary):
+    assert headline(summary) == (
+        f"The best network is '{summary.best.architecture}': 98.50% accuracy on 200 test images "
+        "(95% interval 97.50–99.50%, 3 errors), and 8 ms an image on Made-up CPU. That is 5.00 points above "
+        "the baseline 'tutorial', which scores 93.50% (13 errors; paired difference 2.00 to 8.00 points)."
+    )
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "high", "expected"),
+    [
+        (0.05, -0.01, 0.1, "not separable from the baseline"),
+        (0.05, 0, 0.1, "not separable from the baseline"),
+        (-0.05, -0.1, -0.01, "5.00 points below the baseline"),
+    ],
+)
+def test_no_lead_is_claimed_that_the_interval_does_not_show(summary, value, low, high, expected):
+    baseline = changed(summary.baselines[0], test_behind_best=Interval(value=value, low=low, high=high))
+    assert expected in headline(changed(summary, baselines=[baseline]))
+
+
+def test_the_headline_takes_the_strongest_baseline(summary):
+    stronger = changed(summary.baselines[0], name="stronger", test=make_test_result(summary.data.classes, 5))
+    assert "'stronger'" in headline(changed(summary, baselines=[*summary.baselines, stronger]))
+
+
+def test_both_picks_and_the_ties_are_named(summary):
+    assert "Ranks 2 and 3 are not separable from the best" in told(summary)
+    assert f"within 1 point of the best is '{summary.ranking[1].architecture}' (rank 2), at 2.7 ms" in told(summary)
+    alone = changed(summary, fastest=summary.best.trial, tolerance=0.005)
+    assert "no faster finalist is shown to be within 0.5 points" in told(alone)
+
+
+def test_families_are_compared_on_scores_of_one_kind(summary):
+    assert "In the finals a backbone adds 0.40 points (98.00% against 97.60%), which is not separable" in told(summary)
+    screened = changed(summary.ranking[1], score=None, separable=None, search_score=0.9)
+    ranking = [changed(summary.best, search_score=0.99), screened]
+    assert "In the search a backbone adds 9.00 points" in told(changed(summary, ranking=ranking))
+    assert "backbone" not in told(changed(summary, ranking=[summary.best]))
+
+
+def test_the_minimum_recall_is_answered(summary):
+    sentences = told(changed(summary, operating_point=make_operating_point()))
+    assert "To catch 99% of 'cracked', the model flags an image from a confidence of 0.125." in sentences
+    assert "On the test set it catches 496 of 500 (98.20–100%) with 9 false alarms in 500" in sentences
+
+
+def test_a_published_figure_comes_only_with_its_data(summary):
+    assert "published" not in told(summary)
+    published = Published(accuracy=0.9942, data="all 40,000 images")
+    skipped = Baseline(name="big", params=RECIPE, parameter_count=1, not_run="it is slow", published=published)
+    sentences = told(changed(summary, baselines=[skipped]))
+    assert "'big' was not run: it is slow." in sentences
+    assert "is 99.42%, on all 40,000 images." in sentences
+
+
+def test_a_reused_test_set_is_not_simply_called_unbiased(summary):
+    assert "used once" in told(summary)
+    sentences = told(changed(summary, test_uses=3))
+    assert "used 3 times" in sentences
+    assert "unbiased only if" in sentences
+
+
+def test_without_finals_nothing_is_called_separable_or_fastest():
+    sentences = told(make_study(finals=False)[0])
+    assert "No finals were held" in sentences
+    assert "separable" not in sentences
+    assert "fastest" not in sentences
