@@ -18,7 +18,7 @@ TRIALS_A_GROUP = 5
 MOST_GROUPS = 5
 EDGE = 0.05
 """The share of a range, at each end, that counts as its edge."""
-LOGARITHMIC = ("layer_size", "learning_rate")
+LOGARITHMIC = ("layer_size", "learning_rate", "epochs")
 LEAST_POSSIBLE = {"conv_layers": 0, "dense_layers": 0, "layer_size": 1, "epochs": 1}
 
 

@@ -17,6 +17,8 @@ from bench.summary import Picture, Pictures, Summary
 
 MOST_SCREENED = 10
 MOST_CONFUSIONS = 10
+MOST_CLASSES = 12
+"""More are folded away, and their confusion matrix has no room for numbers."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         finals_scale=Scale(Axis("", "share"), ends) if ends else None,
         latency_charts=[plots.finalists_by_latency(summary), plots.architectures_by_latency(summary)],
         settings=_settings(summary.best.params),
+        most_classes=MOST_CLASSES,
         confusion_cells=cells,
         mixed_up=mixed_up[:MOST_CONFUSIONS],
         curves=plots.learning_curves(summary, trials),
