@@ -68,7 +68,7 @@ def _predict_images(model: "Model", inputs: list["Input"], args: argparse.Namesp
         predictions = classify(model, inputs, args.threshold, progress, _name_unreadable)
     _count_unreadable(len(predictions.inputs), len(inputs))
     if args.csv:
-        write_predictions(args.csv, predictions)
+        write_predictions(args.csv, model.description, predictions)
     else:
         _print(prediction_table(predictions))
     if len(inputs) > 1:
@@ -89,7 +89,7 @@ def _predict_tiles(model: "Model", inputs: list["Input"], args: argparse.Namespa
         photos = classify_tiles(model, inputs, tile, args.threshold, progress, _name_unreadable)
     _count_unreadable(len(photos), len(inputs))
     if args.csv:
-        write_tiles(args.csv, photos)
+        write_tiles(args.csv, model.description, photos)
     _print(map(tile_summary, photos))
     if args.show:
         draw_tiles(args.show, model.description, photos)

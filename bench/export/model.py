@@ -41,6 +41,11 @@ class Model:
     def classes(self) -> list[str]:
         return list(self.description.classes)
 
+    @property
+    def positive(self) -> int | None:
+        """The index of the positive class, if there is one."""
+        return None if self.description.positive is None else self.classes.index(self.description.positive)
+
     @overload
     def predict(
         self, images: str | os.PathLike[str] | bytes | Image.Image, threshold: float | None = None
@@ -101,9 +106,7 @@ class Model:
     def choose(self, probabilities: np.ndarray, threshold: float | None = None) -> np.ndarray:
         """The index of each row's class."""
         self.check_threshold(threshold)
-        description = self.description
-        positive = None if description.positive is None else description.classes.index(description.positive)
-        return decide(probabilities, positive, description.threshold if threshold is None else threshold)
+        return decide(probabilities, self.positive, self.description.threshold if threshold is None else threshold)
 
     def check_threshold(self, threshold: float | None) -> None:
         if threshold is None:

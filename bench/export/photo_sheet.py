@@ -24,14 +24,20 @@ def draw_predictions(path: Path, model: Model, predictions: Predictions) -> None
     mistaken = (truths != UNKNOWN) & (truths != predictions.chosen)
     shown = choose_photos(mistaken, predictions.confidences)
     classifier = Classifier(model.folder, model.description)
+    # "No crack" is nowhere in particular, so a model that looks for one thing always shows that thing.
+    positive = model.positive if len(model.classes) == 2 else None
     panels = []
     for index in shown:
         item, chosen = predictions.inputs[index], predictions.chosen[index]
         photo = ImageOps.contain(open_upright(item.source(), at_least=SIDE).convert("RGB"), (SIDE, SIDE))
-        panel = _side_by_side(photo, _overlaid(photo, heat_map(classifier, model.pixels(item.source()), chosen)))
+        heat = heat_map(classifier, model.pixels(item.source()), chosen if positive is None else positive)
+        if positive is not None:
+            heat *= np.sqrt(predictions.probabilities[index, positive])
+        panel = _side_by_side(photo, _overlaid(photo, heat))
         _caption(panel, predictions, index, truths[index])
         panels.append(panel)
-    notes = ["Each photo beside its Grad-CAM map: bright is the most evidence for the predicted class."]
+    subject = "the predicted class" if positive is None else model.classes[positive]
+    notes = [f"Each photo beside its Grad-CAM map: bright is evidence for {subject}."]
     if len(shown) < len(truths):
         order = "the most confident mistakes, then " * bool(mistaken.any())
         notes.append(f"{len(shown)} of {len(truths):,} images: {order}an even sample.")

@@ -1,6 +1,6 @@
 """The answers for many inputs: whole images, or the tiles of large photos."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.data.inputs import Input
 from bench.data.preprocess import UnreadableImage
+from bench.export.bundle import ModelDescription
 from bench.export.model import Model
 from bench.progress import Progress
 from bench.report.spreadsheet import write_csv
@@ -30,9 +31,6 @@ class Predictions:
     @property
     def confidences(self) -> np.ndarray:
         return self.probabilities[np.arange(len(self.chosen)), self.chosen]
-
-    def header(self) -> list[str]:
-        return [*FIRST_COLUMNS, *self.classes]
 
     def rows(self) -> Iterator[list[object]]:
         for item, chosen, row in zip(self.inputs, self.chosen, self.probabilities, strict=True):
@@ -63,13 +61,19 @@ def true_classes(predictions: Predictions) -> np.ndarray:
     return np.array([found[0] if found else UNKNOWN for found in named], int)
 
 
-def write_predictions(path: Path, predictions: Predictions) -> None:
+def write_predictions(path: Path, description: ModelDescription, predictions: Predictions) -> None:
     truths = true_classes(predictions)
     if (truths == UNKNOWN).all():
-        write_csv(path, predictions.header(), predictions.rows())
+        write_rows(path, description, [], predictions.rows())
         return
     rows = (
         [*row, None, None] if truth == UNKNOWN else [*row, predictions.classes[truth], truth == chosen]
         for row, truth, chosen in zip(predictions.rows(), truths, predictions.chosen, strict=True)
     )
-    write_csv(path, [*predictions.header(), "true_label", "correct"], rows)
+    write_rows(path, description, ["true_label", "correct"], rows)
+
+
+def write_rows(path: Path, description: ModelDescription, added: list[str], rows: Iterable[list[object]]) -> None:
+    """`rows` are those of `Predictions.rows`, with the `added` columns after them."""
+    note = {"model_trained_on": "generated images"} if description.generated_data else {}
+    write_csv(path, [*FIRST_COLUMNS, *description.classes, *added, *note], ([*row, *note.values()] for row in rows))

@@ -16,7 +16,6 @@ LONGEST_SIDE = 1600
 LINE_HEIGHT = 24
 # Told apart with any colour vision, and on grey concrete.
 COLOURS = ("#e6261f", "#0072b2", "#f0c800", "#009e73", "#cc79a7", "#56b4e9")
-# A tile overlaps its neighbours by half, so four tiles or more see each point. The tint lets the photo show through.
 STRONGEST_TINT = 0.4
 
 

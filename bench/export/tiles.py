@@ -10,10 +10,10 @@ import numpy as np
 from bench.data.inputs import Input
 from bench.data.preprocess import UnreadableImage, open_upright
 from bench.errors import UserError
+from bench.export.bundle import ModelDescription
 from bench.export.model import Model
-from bench.export.predictions import Predictions, Skip
+from bench.export.predictions import Predictions, Skip, write_rows
 from bench.progress import Progress
-from bench.report.spreadsheet import write_csv
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the upright photo."""
@@ -74,9 +74,7 @@ def classify_tiles(
 
 
 def _sought(model: Model, chosen: np.ndarray) -> list[int]:
-    if model.description.positive is not None:
-        return [model.classes.index(model.description.positive)]
-    return commonest_first(chosen)[1:]
+    return commonest_first(chosen)[1:] if model.positive is None else [model.positive]
 
 
 def commonest_first(chosen: np.ndarray) -> list[int]:
@@ -84,10 +82,10 @@ def commonest_first(chosen: np.ndarray) -> list[int]:
     return found[np.argsort(-counts, kind="stable")].tolist()
 
 
-def write_tiles(path: Path, photos: Sequence[TiledPhoto]) -> None:
+def write_tiles(path: Path, description: ModelDescription, photos: Sequence[TiledPhoto]) -> None:
     rows = (
         [*row, left, top, right - left, bottom - top]
         for photo in photos
         for row, (left, top, right, bottom) in zip(photo.tiles.rows(), photo.boxes, strict=True)
     )
-    write_csv(path, [*photos[0].tiles.header(), "x", "y", "width", "height"], rows)
+    write_rows(path, description, ["x", "y", "width", "height"], rows)

@@ -60,14 +60,16 @@ def test_a_threshold_moves_the_labels(command, refusal, spot_model, labelled):
     assert "6 spot" in command("predict", spot_model, labelled, "--threshold", 0.01, "--positive", "spot").out
 
 
-def test_names_stay_text(command, make_model, photo, tmp_path):
+def test_names_stay_text_and_generated_data_is_declared(command, make_model, photo, tmp_path):
     model = make_model(classes=("[bold]裂缝\x1b[2J", "=1+1"), generated_data=True)
     photo().save(tmp_path / "a.png")
     shown = command("predict", model, tmp_path / "a.png").out
     assert "[bold]裂缝\\x1b[2J" in shown
     assert "generated images" in shown
     command("predict", model, tmp_path / "a.png", "--csv", tmp_path / "out.csv")
-    assert list(read_rows(tmp_path / "out.csv")[0])[4] == "'=1+1"
+    (row,) = read_rows(tmp_path / "out.csv")
+    assert list(row)[4] == "'=1+1"
+    assert row["model_trained_on"] == "generated images"
 
 
 @pytest.mark.parametrize(("option", "name"), [("--csv", "labels.csv"), ("--show", "photo.png")])
