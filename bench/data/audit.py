@@ -80,7 +80,8 @@ class Audit(BaseModel):
         fewest, most = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
         detail = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
         if len(counts) > CLASSES_A_LINE:
-            detail = f"from {counts[fewest]:,} ({fewest}) to {counts[most]:,} ({most}) a class"
+            spread = f"from {counts[fewest]:,} in {fewest} to {counts[most]:,} in {most}"
+            detail = spread if counts[fewest] < counts[most] else f"{counts[most]:,} each"
         lines = [f"{sum(counts.values()):,} images in {len(counts):,} classes: {detail}."]
         if counts[most] >= IMBALANCE * counts[fewest]:
             lines.append(f"Unbalanced: {most} has {counts[most] / counts[fewest]:.0f} times the images of {fewest}.")
