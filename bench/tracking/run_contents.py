@@ -56,7 +56,8 @@ def trial_metrics(trial: Trial) -> list[Metric]:
     """The timestamps come from the trial, so MLflow drops these as repeats when they are sent again."""
     final = {"parameter_count": trial.parameter_count, "epochs_trained": len(trial.history)}
     timing = trial.timing.model_dump(exclude={"device", "precision", "threads"}) if trial.timing else {}
-    metrics = _as_metrics(final | timing | _scores("val", trial.scores), trial.ended)
+    # The UI's comparison plots a run's first metric.
+    metrics = _as_metrics(_scores("val", trial.scores) | final | timing, trial.ended)
     for done, epoch in enumerate(trial.history, 1):
         values = {"epoch/train_loss": epoch.train_loss, "epoch/learning_rate": epoch.learning_rate}
         ended = trial.started + (trial.ended - trial.started) * done / len(trial.history)

@@ -6,7 +6,7 @@ from bench.params import CORE_PARAMETERS
 
 KEY = "trials"
 TAG = f"mlflow.sharedViewState.{KEY}"
-_METRICS = ("val_loss", "val_accuracy", "finals_score", "test_score", "idle_latency_ms", "train_seconds")
+_METRICS = ("val_loss", "val_accuracy", "finals_score", "test_score", "idle_latency_ms")
 _SECTION = "search"
 
 
@@ -27,6 +27,9 @@ def saved_view(parent_run_id: str, created_ms: int) -> str:
         "orderByKey": "metrics.`val_loss`",
         "orderByAsc": True,
         "selectedColumns": columns,
+        "columnOrder": columns,
+        "columnWidths": {"attributes.`Run Name`": 340, "metrics.`idle_latency_ms`": 125},
+        "isAccordionReordered": True,
         "runsHiddenMode": "SHOW_ALL",
         "compareRunSections": [{"uuid": _SECTION, "name": "Search", "display": True, "isReordered": True}],
         "compareRunCharts": [

@@ -97,4 +97,5 @@ def test_the_trials_of_a_real_study_can_be_compared_in_a_browser(page, tmp_path)
         page.get_by_text("Comparing 3 Runs").first.wait_for()
         page.get_by_text("learning_rate", exact=True).first.wait_for()
         page.screenshot(path=tmp_path / "compare.png")
+        assert not page.get_by_text("Playground").count(), "the UI is on its pages for language models"
         assert page.get_by_role("tab", name="Parallel Coordinates Plot").is_visible()
