@@ -106,3 +106,27 @@ def test_a_killed_study_leaves_no_process_and_catches_up(folder):
     count = len(store.children()) + 2
     write(folder, *map(trial, range(count)))
     assert store.numbers() == list(range(count))
+
+
+@pytest.mark.slow
+def test_a_kill_while_the_database_is_made_leaves_none_or_a_whole_one(new_folder):
+    results = new_folder.path.parent
+    with python("-c", LONG_STUDY, new_folder.path, stderr=subprocess.DEVNULL):
+        wait_until(lambda: [*results.glob(".partial*"), *results.glob("mlflow.db")])
+    write(new_folder, trial(0))
+    assert 0 in Store.of(new_folder).numbers()
+    assert not list(results.glob(".partial*"))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_FSIZE"), reason="needs a limit on the size of files")
+def test_a_disk_that_fills_gives_a_warning_and_the_next_run_catches_up(folder):
+    trials = [trial(number) for number in range(100)]
+    before = set(multiprocessing.active_children())
+    with Mirror(folder, None) as mirror:
+        (writer,) = set(multiprocessing.active_children()) - before
+        psutil.Process(writer.pid).rlimit(psutil.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+        mirror.begin("first", "walls", {}, trials)
+        assert "disk" in mirror.close(1)
+    write(folder, *trials)
+    assert Store.of(folder).numbers() == list(range(100))
