@@ -2,8 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
+
+
+class RowSource(Protocol):
+    """As much of an array as a worker uses."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Any) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,6 @@ class ArrayFile:
     """Grows when more of the file's rows are filled."""
 
     def open(self) -> np.ndarray:
-        if self.path.suffix == ".npy":
-            return np.load(self.path, mmap_mode="r")
-        return np.memmap(self.path, mode="r")
+        # As a plain array, which is quicker to index than a memmap.
+        is_array = self.path.suffix == ".npy"
+        return np.asarray(np.load(self.path, mmap_mode="r") if is_array else np.memmap(self.path, mode="r"))

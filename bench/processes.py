@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from multiprocessing import resource_tracker
+from pathlib import Path
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -37,21 +39,54 @@ def follow_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def usable_memory() -> int:
+    """In bytes: what is free on the machine, or the container's limit if that is less."""
+    import psutil
+
+    files = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    limits = [file.read_text().strip() for file in files if file.exists()]
+    return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdecimal())])
+
+
 @contextmanager
-def _main_module_hidden() -> Iterator[None]:
+def _starting_children() -> Iterator[None]:
     # multiprocessing would run the user's script again in each child, which needs nothing from it.
     main = sys.modules["__main__"]
     sys.modules["__main__"] = types.ModuleType("__main__")
+    if os.name == "posix":
+        # Children inherit the mask, so Ctrl-C cannot reach them while they import. The tracker's start would lift it.
+        resource_tracker.ensure_running()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
     finally:
         sys.modules["__main__"] = main
+        if os.name == "posix":
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+
+
+def start_fork_server(preload: list[str]) -> None:
+    """Returns at once; the server imports `preload` meanwhile."""
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(preload)
+    # Before Python 3.12.8 the server ignores our sys.path, and would not find a package that is not installed.
+    package_root = str(Path(__file__).parent.parent)
+    before = os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [before, package_root]))
+    try:
+        with _starting_children():
+            forkserver.ensure_running()
+    finally:
+        del os.environ["PYTHONPATH"]
+        if before is not None:
+            os.environ["PYTHONPATH"] = before
 
 
 def start_process(target: Callable[..., None], *arguments: object, method: str = "spawn") -> multiprocessing.Process:
     context: Any = multiprocessing.get_context(method)
     process = context.Process(target=target, args=arguments, daemon=True)
-    with _main_module_hidden():
+    with _starting_children():
         process.start()
     return process
 
@@ -64,7 +99,7 @@ def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) 
         return
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), initializer=follow_parent)
     try:
-        with _main_module_hidden():
+        with _starting_children():
             results = pool.map(function, items)
         yield from results
     finally:

@@ -1,5 +1,6 @@
 """What is stored of each training run."""
 
+import math
 from typing import Literal
 
 from bench.params import Frozen, Params
@@ -80,3 +81,8 @@ class Trial(Frozen):
     """On the validation split, with the weights that the training kept."""
     timing: Timing | None = None
     error: str | None = None
+
+    @property
+    def loss(self) -> float:
+        """What the search minimises."""
+        return self.scores.loss if self.scores else math.inf

@@ -1,8 +1,13 @@
 """The files of one study under the results folder."""
 
 import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import filelock
 
 from bench.errors import UserError, require_known_format
 from bench.summary import STUDY_FORMAT, Pictures, Summary
@@ -34,6 +39,17 @@ class StudyFolder:
         return self.path / "study.db"
 
     @property
+    def split(self) -> Path:
+        return self.path / "split.npz"
+
+    @property
+    def outcome(self) -> Path:
+        return self.path / "finals.json"
+
+    def baseline(self, trial: int) -> Path:
+        return self.path / "baselines" / f"{trial}.json"
+
+    @property
     def summary(self) -> Path:
         return self.path / "summary.json"
 
@@ -49,9 +65,13 @@ class StudyFolder:
     def best(self) -> Path:
         return self.path / "best"
 
+    @property
+    def finalists(self) -> Path:
+        return self.path / "finalists"
+
     def kept_model(self, trial: int) -> Path:
         """The model folder of a finalist, the winner included."""
-        return self.path / "finalists" / str(trial)
+        return self.finalists / str(trial)
 
     def read_summary(self) -> Summary:
         if not self.summary.is_file():
@@ -60,6 +80,24 @@ class StudyFolder:
 
     def read_pictures(self) -> Pictures:
         return Pictures.model_validate_json(self.pictures.read_bytes())
+
+
+@contextmanager
+def locked(folder: StudyFolder) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    lock = filelock.FileLock(folder.path.parent / ".locks" / folder.path.name)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(
+            f"Another process is working on the study '{folder.path.name}': wait for it, or use another --name."
+        ) from None
+    try:
+        for leftover in folder.path.glob(".partial-*"):
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        yield
+    finally:
+        lock.release()
 
 
 def read_versioned(file: Path) -> dict:

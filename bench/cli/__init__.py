@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import io
 import sys
 import time
 from importlib import import_module
@@ -35,6 +36,8 @@ def add_results_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
     except UserError as error:

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
 def _rank_again(folder: "StudyFolder", tolerance: float | None) -> "Summary":
     from bench.report.files import write_reports
     from bench.report.ranking import rank_stored
-    from bench.search.store import locked
+    from bench.study_folder import locked
 
     with locked(folder):
         summary, trials = rank_stored(folder, tolerance)

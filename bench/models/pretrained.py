@@ -62,10 +62,19 @@ def fit_scaling(head: nn.Sequential, features: Tensor) -> None:
     head[0].load_state_dict({"mean": features.mean(dim=0), "deviation": (deviation + deviation.mean() + 1e-6) / 2})
 
 
-def build(blueprint: Blueprint, weights: dict[str, Tensor] | None = None) -> Network:
-    params = blueprint.params
-    network = build_extractor(params.backbone, params.image_size, weights)
+def with_head(extractor: Network, blueprint: Blueprint) -> Network:
+    """Shares the extractor's backbone."""
+    size, where = blueprint.params.image_size, next(extractor.parameters()).device
     with torch.no_grad():
-        features = network(torch.zeros(1, 3, params.image_size, params.image_size)).shape[1]
-    network.head = build_head(blueprint, features)
-    return network
+        features = extractor(torch.zeros(1, 3, size, size, device=where)).shape[1]
+    return Network(extractor.body, extractor.pool, build_head(blueprint, features))
+
+
+def build(blueprint: Blueprint) -> Network:
+    return with_head(build_extractor(blueprint.params.backbone, blueprint.params.image_size), blueprint)
+
+
+def licence(name: str) -> str | None:
+    import timm
+
+    return timm.get_pretrained_cfg_value(name, "license")

@@ -1,9 +1,12 @@
 """Rows of a shared array, as batches on a device."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bench.array_file import RowSource
 from bench.models.network import as_images
 from bench.training.device import Device
 
@@ -14,13 +17,13 @@ SHARE_OF_FREE_GPU_MEMORY = 0.2
 class Batches:
     """The CPU reads the shared map. A GPU holds the rows when they fit, and else streams them through pinned memory."""
 
-    def __init__(self, inputs: np.ndarray, rows: np.ndarray, device: Device) -> None:
-        self._inputs, self._rows, self._where = np.asarray(inputs), rows, device.where
+    def __init__(self, inputs: RowSource, rows: np.ndarray, device: Device) -> None:
+        self._inputs, self._rows, self._where = inputs, rows, device.where
         self._resident: Tensor | None = None
-        self.are_images = inputs.ndim == 4
-        self.values_each = inputs[0].size
+        self.are_images = len(inputs.shape) == 4
+        self.values_each = math.prod(inputs.shape[1:])
         room = torch.cuda.mem_get_info()[0] * SHARE_OF_FREE_GPU_MEMORY if self._where.type == "cuda" else 0
-        if len(rows) * inputs[0].nbytes < room:
+        if len(rows) * inputs[rows[:1]].nbytes < room:
             self._resident = torch.from_numpy(self._inputs[rows]).to(self._where)
 
     def __len__(self) -> int:

@@ -4,11 +4,14 @@ import ctypes
 import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 import torch
 
 from bench.errors import UserError
+
+Model = TypeVar("Model", bound=torch.nn.Module)
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -58,6 +61,10 @@ class Device:
     @property
     def exact(self) -> "Device":
         return Device(self.where, torch.float32)
+
+    def place(self, model: Model) -> Model:
+        """Channels-last is the layout in which convolutions and pooling are quickest."""
+        return model.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def autocast(self) -> AbstractContextManager:
         reduced = self.dtype != torch.float32

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from bench.array_file import RowSource
 from bench.params import Params
 from bench.records import Epoch
 from bench.report.calibration import image_weights
@@ -24,7 +25,7 @@ from bench.training.task import Outcome, Task, steps_an_epoch
 def train(
     model: nn.Module,
     params: Params,
-    inputs: np.ndarray,
+    inputs: RowSource,
     task: Task,
     device: Device,
     report: Callable[[Epoch], None] = lambda epoch: None,
@@ -33,13 +34,12 @@ def train(
     started = time.time()
     torch.manual_seed(task.seed)
     random = np.random.default_rng(task.seed)
-    model.to(device.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    device.place(model)
     batches = Batches(inputs, task.train.rows, device)
     held_out = task.validation and Batches(inputs, task.validation.rows, device)
     weights = image_weights(task.train.labels, task.balance)
     optimiser, schedule = _optimiser(model, params), Schedule(params)
     steps = steps_an_epoch(len(batches), params.batch_size)
-    watched = task.every_epoch or params.patience or params.schedule == "plateau"
     outcome, kept_weights, least_loss = Outcome(), None, math.inf
 
     for number in range(1, params.epochs + 1):
@@ -75,7 +75,8 @@ def train(
         if not losses:
             break
         train_loss = torch.stack(losses).mean().item()
-        validated = outputs(model, held_out, device) if held_out and (watched or number == params.epochs) else None
+        is_due = task.watched or number == params.epochs
+        validated = outputs(model, held_out, device) if held_out and is_due else None
         if not math.isfinite(train_loss) or (validated is not None and not np.isfinite(validated).all()):
             outcome.state, outcome.error = "failed", f"The loss diverged in epoch {number}."
             break

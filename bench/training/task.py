@@ -30,8 +30,8 @@ class Task:
     """Unix time, checked at every step."""
     paced: bool = False
     """When the clock runs ahead of the steps, the schedule follows the clock and ends whole at the deadline."""
-    every_epoch: bool = True
-    """Whether to validate after each epoch. If not, only after the last, unless the schedule needs the scores."""
+    watched: bool = True
+    """Whether to validate after each epoch, or only after the last."""
     loss_bars: dict[int, float] = field(default_factory=dict)
     """By epoch: the training is pruned if its best validation loss so far is above this."""
 

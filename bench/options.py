@@ -1,0 +1,103 @@
+"""The options of a run, as the command line and `run_study` both take them."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from bench.errors import UserError
+from bench.locations import DEFAULT_RESULTS
+from bench.params import Family, Frozen
+from bench.records import Metric
+from bench.spec import AimSpec, DataSpec, Spec
+from bench.tracking.address import without_credentials
+from bench.validation import validated
+
+DEFAULT_SECONDS = 120.0
+_UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+
+
+class Options(Frozen):
+    """Each field is the option of that name; `from_study` is `--from`. None leaves it to the study file."""
+
+    study: str | Path | None = None
+    data: Path | None = None
+    test_data: Path | None = None
+    limit: int | None = None
+    group_by: str | None = None
+
+    time: str | float | None = None
+    trials: int | None = Field(None, ge=1)
+
+    metric: Metric | None = None
+    positive: str | None = None
+    min_recall: float | None = None
+    max_latency_ms: float | None = None
+    max_params: int | None = None
+    tolerance: float | None = None
+
+    family: Family | None = None
+    baselines: bool | None = None
+    from_study: str | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+    only: Path | None = None
+
+    name: str | None = None
+    results: Path = DEFAULT_RESULTS
+    workers: int | None = Field(None, ge=1, le=1024)
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Literal["auto", "float32"] = "auto"
+    tracking_uri: str | None = None
+    ray: str | None = None
+
+    def aim(self, spec: Spec) -> AimSpec:
+        return validated(AimSpec, spec.aim.model_dump() | self._given(*AimSpec.model_fields), "Options")
+
+    def data_spec(self, spec: Spec) -> DataSpec:
+        given = self._given("limit", "group_by")
+        if self.data:
+            given |= {"path": self.data, "test_path": None}
+        if self.test_data:
+            given["test_path"] = self.test_data
+        return validated(DataSpec, spec.data.model_dump() | given, "Options")
+
+    def seconds(self, spec: Spec) -> float | None:
+        """The time that this invocation may take, if it has a limit."""
+        if self.time is not None:
+            return parse_duration(self.time)
+        if self.trials or self.only:
+            return None
+        return DEFAULT_SECONDS if spec.time is None else parse_duration(spec.time)
+
+    def study_name(self, spec: Spec) -> str:
+        name = self.name
+        if name is None and spec.file.stem == "default" and self.data:
+            data = self.data.expanduser().resolve()
+            name = data.name if data.is_dir() else re.sub(r"(\.(zip|csv|tsv|gz))+$", "", data.name, flags=re.I)
+        name = spec.file.stem if name is None else name
+        if not re.fullmatch(r'[^.\s/\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]{0,99}', name) or name.startswith("mlflow"):
+            raise UserError(f"{name!r} cannot name a study's folder: give --name a plain name, such as my-photos.")
+        return name
+
+    def command(self, program: str) -> str:
+        """What repeats this run."""
+        words = []
+        for field, value in self.model_dump(exclude_defaults=True).items():
+            flag = "from" if field == "from_study" else field.replace("_", "-")
+            if isinstance(value, bool):
+                words.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                words += [f"--{flag}", without_credentials(value) if field in ("tracking_uri", "ray") else str(value)]
+        return f"{program} {shlex.join(words)}"
+
+    def _given(self, *fields: str) -> dict[str, object]:
+        return self.model_dump(include=set(fields), exclude_none=True)
+
+
+def parse_duration(text: str | float) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", str(text).strip().lower())
+    if not match or match[2] not in _UNITS or not float(match[1]):
+        raise UserError(f"'{text}' is not a time: write a number above 0 and a unit, such as 120s, 5m or 2h.")
+    return float(match[1]) * _UNITS[match[2]]

@@ -1,0 +1,168 @@
+"""From the user's options to the data, the split and the manifest of a study."""
+
+import difflib
+import hashlib
+import math
+import platform
+import time
+import uuid
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.dataset import Dataset, load_dataset
+from bench.data.split import Split, split_dataset
+from bench.data.statistics import channel_statistics
+from bench.errors import UserError
+from bench.models.blueprint import cnn_size
+from bench.options import Options
+from bench.params import Family, Params
+from bench.progress import Progress
+from bench.search.budget import Budget
+from bench.search.cost import CostModel
+from bench.search.jobs import Hardware
+from bench.search.manifest import Manifest
+from bench.space import Space, ends_or_choices
+from bench.spec import AimSpec, DataSpec, Spec
+from bench.summary import DataSummary, Run
+
+TEST_SHARE, MOST_TEST_IMAGES = 0.2, 2000
+EPOCHS_A_SAMPLE_AFFORDS = 12
+MIN_SEARCH_IMAGES, MIN_SEARCH_IMAGES_A_CLASS, MIN_SEARCH_IMAGES_BY_COUNT = 600, 20, 4000
+MOST_IMAGES_FOR_STATISTICS = 50_000
+RARE_CLASS = 1.5
+LIBRARIES = ("torch", "torchvision", "torchmetrics", "timm", "optuna", "mlflow", "numpy", "pillow")
+
+
+def read_data(path: Path, data: DataSpec, spaces: list[Space], deadline: float, progress: Progress) -> Dataset:
+    """Gives up at the deadline, and says how long the reading would have taken."""
+    started = time.time()
+
+    def watched(activity: str, done: int, total: int) -> None:
+        if time.time() > deadline and done < total:
+            needed = (time.time() - started) * total / max(done, total / 20)
+            raise too_short(f"reading the images takes about {needed:.0f} s", needed + 10)
+        progress(activity, done, total)
+
+    first = [space.snap({})["image_size"] for space in spaces if space.family == "cnn"]
+    others = [size for space in spaces for size in ends_or_choices(space.domains["image_size"])]
+    sizes = [int(size) for size in dict.fromkeys([*first, *others])]
+    return load_dataset(path, test_path=data.test_path, group_by=data.group_by, sizes=sizes, progress=watched)
+
+
+def too_short(cause: str, seconds_needed: float) -> UserError:
+    enough = math.ceil(1.5 * seconds_needed / 5) * 5
+    return UserError(f"--time is too short to finish one trial: {cause}. About --time {enough}s would be enough.")
+
+
+def draw_split(dataset: Dataset, data: DataSpec, seed: int, previous: dict[str, int] | None) -> Split:
+    # More test images than this sharpen the score little, and are lost to training.
+    test = data.test or min(TEST_SHARE, MOST_TEST_IMAGES / len(dataset.labels))
+    return split_dataset(dataset, validation=data.validation, test=test, seed=seed, limit=data.limit, previous=previous)
+
+
+def resolve_positive(aim: AimSpec, options: Options, dataset: Dataset, split: Split) -> AimSpec:
+    """Of two classes, the clearly rarer is positive unless one is named, and else the second."""
+    positive, classes = aim.positive, dataset.classes
+    if positive is not None and positive not in classes:
+        if options.positive or not options.data:
+            close = difflib.get_close_matches(positive, classes, 1, cutoff=0)[0]
+            raise UserError(f"The positive class '{positive}' is not in the data. The nearest is '{close}'.")
+        positive = None
+    if positive is None:
+        counts = np.bincount(dataset.labels[split.train], minlength=len(classes))
+        if len(classes) == 2 and counts.max() >= RARE_CLASS * counts.min():
+            positive = classes[int(counts.argmin())]
+        elif aim.min_recall or aim.metric == "positive_f1":
+            raise UserError(f"Name the class to catch with --positive: one of {', '.join(classes[:10])}.")
+        elif len(classes) == 2:
+            positive = classes[1]
+    return aim.model_copy(update={"positive": positive})
+
+
+def search_images(dataset: Dataset, split: Split, space: Space, budget: Budget) -> tuple[int, int]:
+    """How many training and validation images let the first start have a useful training within a trial's cap."""
+    params = Params.model_validate(space.snap({}) | {"epochs": EPOCHS_A_SAMPLE_AFFORDS})
+    classes = len(dataset.classes)
+    each = CostModel().training(params, cnn_size(params, dataset.channels, classes), 1000, 250) / 1000
+    least = MIN_SEARCH_IMAGES if budget.uses_clock else MIN_SEARCH_IMAGES_BY_COUNT
+    train = max(int(budget.trial_cap / each), least, MIN_SEARCH_IMAGES_A_CLASS * classes)
+    if train > 0.75 * len(split.train):
+        train = len(split.train)
+    validation = max(train // 3, least // 2, 5 * classes)
+    return train, len(split.validation) if validation > 0.75 * len(split.validation) else validation
+
+
+def describe_data(dataset: Dataset, split: Split, size: int, generated: bool, progress: Progress) -> DataSummary:
+    """`size` is one that has been decoded already."""
+    rows = split.train[:: math.ceil(len(split.train) / MOST_IMAGES_FOR_STATISTICS)]
+    mean, deviation = channel_statistics(dataset.pixels(size, rows, progress), rows)
+    sides = {"train": split.train, "validation": split.validation, "test": split.test}
+    return DataSummary(
+        source=str(dataset.source.absolute()),
+        fingerprint=dataset.fingerprint,
+        generated=generated,
+        classes=list(dataset.classes),
+        counts={k: np.bincount(dataset.labels[r], minlength=len(dataset.classes)).tolist() for k, r in sides.items()},
+        left_out=len(split.left_out),
+        channels=dataset.channels,
+        native_size=dataset.native_size,
+        mean=mean,
+        deviation=deviation,
+        audit=dataset.audit,
+    )
+
+
+def describe_run(options: Options, program: str, hardware: Hardware, workers: int) -> Run:
+    return Run(
+        command=options.command(program),
+        finished=now(),
+        seconds=0,
+        seed=options.seed,
+        workers=workers,
+        device=hardware.name,
+        precision=hardware.precision,
+        system=f"{platform.system()} {platform.machine()}",
+        versions={"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES},
+    )
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def new_manifest(
+    options: Options,
+    spec: Spec,
+    aim: AimSpec,
+    data: DataSummary,
+    spaces: dict[Family, Space],
+    listed: list[Params] | None,
+    images: tuple[int, int],
+    run: Run,
+) -> Manifest:
+    chosen = options.data_spec(spec)
+    rows = listed and hashlib.sha256(repr(listed).encode()).hexdigest()[:8]
+    return Manifest(
+        id=uuid.uuid4().hex,
+        name=options.study_name(spec),
+        description=f"Images from {Path(data.source).name}" if options.data and not options.study else spec.description,
+        data=data,
+        test_path=chosen.test_path and chosen.test_path.absolute(),
+        group_by=chosen.group_by,
+        settings={
+            "--seed": options.seed,
+            "--limit": chosen.limit,
+            "the validation share": chosen.validation,
+            "the test share": chosen.test,
+            "--metric": aim.metric,
+            "--positive": aim.positive,
+            "the table of --only": f"{len(listed)} rows ({rows})" if listed else None,
+        },
+        aim=aim,
+        spaces={family: space.domains for family, space in spaces.items()},
+        search_images=images,
+        run=run,
+    )

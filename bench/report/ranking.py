@@ -1,0 +1,185 @@
+"""Makes a study's summary from its stored trials and the evidence of its finals."""
+
+from collections import Counter
+
+import numpy as np
+
+from bench.errors import UserError
+from bench.evaluation import Interval, TestResult
+from bench.records import Metric, Trial
+from bench.report.intervals import Judge
+from bench.report.metrics import class_scores, confusion_matrix, macro_scores, precision_recall_f1
+from bench.search.leaders import Leaders, busy_latency
+from bench.search.manifest import Manifest
+from bench.search.outcome import Contender, Images, Outcome, Tested
+from bench.search.store import read_trials
+from bench.space import ends_or_choices, is_searched
+from bench.study_folder import StudyFolder
+from bench.summary import Baseline, Entry, FinalsSummary, Summary
+
+
+def rank_stored(folder: StudyFolder, tolerance: float | None = None) -> tuple[Summary, list[Trial]]:
+    manifest, trials = Manifest.read(folder), read_trials(folder)
+    return summarise(folder, manifest, trials, Outcome.read(folder), tolerance), trials
+
+
+def summarise(
+    folder: StudyFolder,
+    manifest: Manifest,
+    trials: list[Trial],
+    outcome: Outcome | None,
+    tolerance: float | None = None,
+) -> Summary:
+    tolerance = manifest.aim.tolerance / 100 if tolerance is None else tolerance
+    searched = [trial for trial in trials if not trial.baseline]
+    ranking = _ranking(manifest, searched, outcome)
+    if not ranking:
+        raise UserError(f"The study '{manifest.name}' has no finished trial to rank: run it for longer.")
+    folds = outcome.finals.folds if outcome and outcome.finals else None
+    fastest, doubts = _fastest(ranking, tolerance)
+    notes = [*outcome.notes, *doubts, *_test_doubts(ranking)] if outcome else []
+    if manifest.settled is None:
+        notes.append("The last run was interrupted before its winner was chosen: the same command ends it.")
+    return Summary(
+        name=manifest.name,
+        description=manifest.description,
+        data=manifest.data,
+        metric=manifest.aim.metric,
+        positive=manifest.aim.positive,
+        tolerance=tolerance,
+        space={
+            family: {name: ends_or_choices(domain) for name, domain in domains.items() if is_searched(domain)}
+            for family, domains in manifest.spaces.items()
+            if any(trial.params.family == family for trial in searched)
+        },
+        trial_counts=dict(Counter(trial.state for trial in searched)),
+        ranking=ranking,
+        fastest=fastest,
+        finals=FinalsSummary(images=len(folds[0]), folds=max(folds[0]) + 1, repeats=len(folds)) if folds else None,
+        operating_point=outcome.operating_point if outcome else None,
+        baselines=[_baseline(folder, manifest, trials, outcome, entry) for entry in outcome.baselines]
+        if outcome
+        else [],
+        test_uses=manifest.test_uses,
+        notes=notes,
+        run=manifest.run,
+    )
+
+
+def test_result(manifest: Manifest, images: Images, tested: Tested) -> TestResult:
+    judge, predicted = _judge(manifest, images, tested.positions), np.array(tested.predicted)
+    confusion = confusion_matrix(judge.labels, predicted, judge.classes)
+    accuracy = _judge(manifest, images, tested.positions, "accuracy").score(predicted)
+    return TestResult(
+        images=len(predicted),
+        errors=int((predicted != judge.labels).sum()),
+        score=judge.score(predicted),
+        accuracy=accuracy,
+        scores=macro_scores(tested.loss, accuracy.value, precision_recall_f1(confusion), judge.labels, judge.positive),
+        per_class=class_scores(confusion, manifest.data.classes),
+        confusion=confusion.tolist(),
+        trained_on=tested.trained_on,
+    )
+
+
+def _judge(
+    manifest: Manifest, images: Images, positions: np.ndarray | list[int] | None = None, metric: Metric | None = None
+) -> Judge:
+    chosen = slice(None) if positions is None else positions
+    classes, positive = manifest.data.classes, manifest.aim.positive
+    return Judge(
+        np.array(images.labels)[chosen],
+        np.array(images.groups)[chosen],
+        len(classes),
+        metric or manifest.aim.metric,
+        None if positive is None else classes.index(positive),
+        np.array(images.folds) if images.folds else None,
+    )
+
+
+def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -> list[Entry]:
+    by_number = {trial.number: trial for trial in trials}
+    judged = [(by_number[c.trial], _evidence(manifest, outcome, c)) for c in outcome.contenders] if outcome else []
+    taken = {trial.params.architecture for trial, _ in judged}
+    screened = [trial for trial in Leaders(manifest.aim, trials).ranked() if trial.params.architecture not in taken]
+    counts = Counter(trial.params.architecture for trial in trials)
+    return [
+        Entry(
+            rank=rank,
+            architecture=trial.params.architecture,
+            trial=trial.number,
+            trials=counts[trial.params.architecture],
+            params=trial.params,
+            parameter_count=trial.parameter_count,
+            search_loss=trial.loss,
+            search_score=trial.scores.of(manifest.aim.metric) if trial.scores else 0.0,
+            busy_latency_ms=busy_latency(trial) or None,
+            **({"status": "screened"} | evidence),
+        )
+        for rank, (trial, evidence) in enumerate([*judged, *((trial, {}) for trial in screened)], start=1)
+    ]
+
+
+def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender) -> dict:
+    """The fields of an entry that come from the finals and the test."""
+    winner, count = outcome.contenders[0], len(outcome.contenders)
+    fields: dict = {"latency": contender.latency, "test": test_result(manifest, outcome.test, contender.test)}
+    if outcome.finals:
+        judge, predicted = _judge(manifest, outcome.finals), np.array(contender.predicted)
+        fields |= {"status": "finalist", "score": judge.score(predicted), "finals_loss": contender.loss}
+        if contender is not winner:
+            # The best was chosen on these runs, so every pair counts as a comparison.
+            gap = judge.difference(np.array(winner.predicted), predicted, comparisons=count * (count - 1) // 2)
+            fields |= {"behind_best": gap, "separable": gap.low > 0}
+            fields["test_behind_best"] = _test_gap(manifest, outcome, contender.test, comparisons=count - 1)
+    return fields
+
+
+def _test_gap(manifest: Manifest, outcome: Outcome, other: Tested, comparisons: int) -> Interval:
+    best = outcome.contenders[0].test
+    shared, in_best, in_other = np.intersect1d(best.positions, other.positions, return_indices=True)
+    pair = np.array(best.predicted)[in_best], np.array(other.predicted)[in_other]
+    return _judge(manifest, outcome.test, shared).difference(*pair, comparisons)
+
+
+def _baseline(
+    folder: StudyFolder, manifest: Manifest, trials: list[Trial], outcome: Outcome, entry: Baseline
+) -> Baseline:
+    trial = next((trial for trial in trials if trial.number == entry.trial), None)
+    if entry.not_run or not (trial and trial.scores and trial.timing):
+        return entry
+    contender = Contender.model_validate_json(folder.baseline(trial.number).read_bytes())
+    return entry.model_copy(
+        update={
+            "train_seconds": trial.timing.train_seconds,
+            "search_score": trial.scores.of(manifest.aim.metric),
+            "latency": contender.latency,
+            "test": test_result(manifest, outcome.test, contender.test),
+            "test_behind_best": _test_gap(manifest, outcome, contender.test, len(outcome.baselines)),
+        }
+    )
+
+
+def _fastest(ranking: list[Entry], tolerance: float) -> tuple[int | None, list[str]]:
+    """The pick, and a sentence if a faster finalist may be as good but the data cannot show it."""
+    finalists = [(entry.latency.milliseconds, entry) for entry in ranking if entry.score and entry.latency]
+    undecided = []
+    for _, entry in sorted(finalists, key=lambda pair: pair[0]):
+        gap = entry.behind_best
+        if gap is None or gap.high <= tolerance:
+            return entry.trial, undecided[:1]
+        if gap.value <= tolerance or not entry.separable:
+            undecided.append(
+                f"{entry.architecture} is faster, but the data is too scarce to show that it is within the "
+                f"tolerance: it may be up to {100 * gap.high:.1f} points behind the best."
+            )
+    return None, []
+
+
+def _test_doubts(ranking: list[Entry]) -> list[str]:
+    gaps = [entry.test_behind_best for entry in ranking if entry.test_behind_best]
+    close = [gap for gap in gaps if gap.low <= 0 <= gap.high]
+    if not close or not ranking[0].test:
+        return []
+    whom = "the other finalists" if len(close) == len(gaps) else f"{len(close)} of the other {len(gaps)} finalists"
+    return [f"The test set ({ranking[0].test.images:,} images) is too small to separate the best from {whom}."]

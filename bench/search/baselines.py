@@ -1,0 +1,85 @@
+"""A study's published recipes: each trained once, by the same loop, outside the search's budget."""
+
+import math
+import time
+from dataclasses import replace
+
+from bench.atomic import write_atomically
+from bench.models.blueprint import MAX_PARAMETERS
+from bench.records import Trial
+from bench.search.budget import solo_speed
+from bench.search.finals import Model, measure_latency
+from bench.search.outcome import Contender
+from bench.search.testing import score_on_test
+from bench.search.trials import TrialRunner
+from bench.seeds import derive_seed
+from bench.spec import Recipe
+from bench.study_folder import StudyFolder
+from bench.summary import Baseline, DataSummary, Published
+
+PATIENCES_EXPECTED = 4
+"""How long a recipe with early stopping is expected to run."""
+
+
+def run_baseline(
+    runner: TrialRunner, folder: StudyFolder, recipe: Recipe, wanted: bool | None, search_seconds: float
+) -> Baseline:
+    """`wanted` is `--baselines` or `--no-baselines`. With neither, it may take as long as the search."""
+    bench, params, split = runner.bench, recipe.params, runner.bench.split
+    entry = Baseline(
+        name=recipe.name,
+        params=params,
+        parameter_count=bench.parameter_count(params),
+        published=_published(recipe, bench.manifest.data),
+    )
+    earlier = [trial for trial in runner.store.trials if trial.baseline == recipe.name and trial.params == params]
+    if earlier and (earlier[-1].state != "cut_off" or not wanted and _lasted(earlier[-1]) > 0.8 * search_seconds):
+        return _with_trial(entry, earlier[-1])
+    if wanted is False or entry.parameter_count > MAX_PARAMETERS:
+        return entry.model_copy(update={"not_run": "turned off" if wanted is False else "above the parameter limit"})
+
+    threads = bench.dispatcher.pool.solo_threads()
+    expected = params.model_copy(
+        update={"epochs": min(params.epochs, PATIENCES_EXPECTED * params.patience or math.inf)}
+    )
+    seconds = bench.training_seconds(expected, len(split.train), len(split.validation)) / solo_speed(threads)
+    if not wanted and seconds > search_seconds:
+        reason = f"it would take about {seconds:,.0f} s, longer than the search; --baselines runs it"
+        return entry.model_copy(update={"not_run": reason})
+
+    number, seed = runner.store.new_number(), derive_seed(bench.seed, "baseline", recipe.name)
+    job = bench.train_job(params, split.train, split.validation, seed, balance=0.0)
+    started = time.time()
+    deadline = started + search_seconds if bench.budget.uses_clock and not wanted else math.inf
+    job = replace(job, task=replace(job.task, deadline=deadline), threads=threads, time_inference=True)
+    activity = f"Baseline, outside the time limit: {recipe.name} (epochs)"
+    bench.watcher.progress(activity, 0, params.epochs)
+    future = bench.dispatcher.submit(job, lambda epoch: bench.watcher.progress(activity, epoch.number, params.epochs))
+    bench.dispatcher.finish([future])
+    trial = bench.record(number, job, future, started, recipe.name)
+    if trial.state == "complete":
+        latency, trained = measure_latency(bench, trial), future.result()
+        model = Model(
+            trial, latency, trained.weights, len(split.train), "", split.validation, trained.outcome.logits[None]
+        )
+        [scored] = score_on_test(bench, [model.calibrated(bench)], timed=False)
+        contender = Contender(trial=number, latency=latency, test=scored.stored(bench, model))
+        write_atomically(folder.baseline(number), contender.model_dump_json())
+    runner.keep(trial)
+    return _with_trial(entry, trial)
+
+
+def _lasted(trial: Trial) -> float:
+    return trial.ended - trial.started
+
+
+def _with_trial(entry: Baseline, trial: Trial) -> Baseline:
+    reasons = {"complete": None, "cut_off": "it took longer than the search; --baselines runs it to its end"}
+    return entry.model_copy(update={"trial": trial.number, "not_run": reasons.get(trial.state, trial.error)})
+
+
+def _published(recipe: Recipe, data: DataSummary) -> Published | None:
+    published, images = recipe.published, sum(data.audit.class_counts.values())
+    if published and sorted(published.classes) == sorted(data.classes) and images in (published.images or [images]):
+        return Published(accuracy=published.accuracy, data=published.data)
+    return None

@@ -1,0 +1,46 @@
+"""Predicts the core-seconds of a training from its operation counts, and learns this machine's prices."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from bench.models.blueprint import Size
+from bench.params import Params
+from bench.training.task import steps_an_epoch
+
+# Seconds on one recent x86 core: a multiply and an activation (forward and back), a layer's and a parameter's
+# share of a step, and the scoring of an epoch.
+NOMINAL_PRICES = np.array([2.2e-11, 2.6e-9, 1.3e-4, 3e-9, 1.2e-3])
+FORWARD_SHARE = 0.3
+"""Of the cost of training on an image."""
+
+
+class CostModel:
+    def __init__(self) -> None:
+        self._prices: dict[bool, np.ndarray] = defaultdict(NOMINAL_PRICES.copy)
+        self._observed: dict[bool, int] = defaultdict(int)
+
+    def training(self, params: Params, size: Size, train: int, validation: int) -> float:
+        """`validation` is the images scored after each epoch."""
+        return float(self._counts(params, size, train, validation) @ self._prices[params.uses_frozen_features])
+
+    def prediction(self, params: Params, size: Size, images: int) -> float:
+        """In float32, which may be half as fast as the training was."""
+        prices = self._prices[params.uses_frozen_features]
+        return float(2 * FORWARD_SHARE * images * (size.multiplies * prices[0] + size.activations * prices[1]))
+
+    def observe(self, params: Params, size: Size, train: int, validation: int, seconds: float) -> None:
+        """The first run scales all prices. Later ones move each by its share in the prediction (normalised LMS)."""
+        kind = params.uses_frozen_features
+        costs = self._counts(params, size, train, validation) * self._prices[kind]
+        error, shares = np.log(max(seconds, 1e-4) / costs.sum()), costs / costs.sum()
+        step = 0.25 * (1 + shares / (shares @ shares)) if self._observed[kind] else 1
+        self._prices[kind] *= np.exp(error * step)
+        self._observed[kind] += 1
+
+    @staticmethod
+    def _counts(params: Params, size: Size, train: int, validation: int) -> np.ndarray:
+        images, steps = train + FORWARD_SHARE * validation, steps_an_epoch(train, params.batch_size)
+        scoring = (validation > 0) + validation / 1000
+        counts = images * size.multiplies, images * size.activations, steps * (size.layers + 1), steps * size.parameters
+        return params.epochs * np.array([*counts, scoring])

@@ -1,0 +1,111 @@
+"""The work that a coordinator hands to a worker, and what comes back. Plain data: no torch, no database."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.array_file import ArrayFile
+from bench.models.blueprint import Blueprint
+from bench.params import Frozen
+from bench.records import Timing
+from bench.training.task import Outcome, Task
+
+
+class Hardware(Frozen):
+    kind: str
+    name: str
+    precision: str
+    gpus: int
+
+
+class Probe(Frozen):
+    """A backbone at one image size. Times are for one image."""
+
+    image_size: int
+    features: int
+    parameters: int
+    flops: float
+    seconds: float
+    exact_seconds: float
+    """In float32, as testing and prediction run."""
+    latency_seconds: float
+    """The same, at batch 1."""
+    licence: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    threads: int = 1
+    backbone: ArrayFile | None = None
+    """The published checkpoint, for the pretrained family."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescribeHardware(Job):
+    """Gives `Hardware`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeBackbone(Job):
+    """Gives a `Probe`."""
+
+    name: str
+    image_size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractFeatures(Job):
+    """Gives an array of rows × features."""
+
+    name: str
+    pixels: ArrayFile
+    rows: np.ndarray
+    exact: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Job):
+    """Gives `Trained`. A frozen backbone needs only `features`, a cnn only `pixels`, and fine-tuning both."""
+
+    blueprint: Blueprint
+    task: Task
+    pixels: ArrayFile | None = None
+    features: ArrayFile | None = None
+    keep_weights_below: float = -np.inf
+    """The weights come back if the validation loss is below this."""
+    time_inference: bool = False
+    max_latency_ms: float = np.inf
+    """Above this the network is not trained at all."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    outcome: Outcome
+    timing: Timing
+    weights: bytes | None
+    """Safetensors: of the head alone over a frozen backbone, else of the whole network."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict(Job):
+    """Gives float32 logits. `inputs` are exact features over a frozen backbone, else pixels."""
+
+    blueprint: Blueprint
+    weights: bytes
+    inputs: ArrayFile
+    rows: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureLatency(Job):
+    """Gives a `Latency`."""
+
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttachBackbone(Job):
+    """Gives the safetensors of the whole network, from those of a head."""
+
+    blueprint: Blueprint
+    weights: bytes

@@ -1,0 +1,51 @@
+"""The best trial of each architecture, among those that the user's limits allow."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from bench.params import Family
+from bench.records import Trial
+from bench.spec import AimSpec
+
+BUSY_SLOWDOWN = 1.5
+"""A latency measured beside other trials may be this much above the idle one, which is what the limit is for."""
+
+
+class Leaders:
+    def __init__(self, aim: AimSpec, trials: Iterable[Trial] = ()) -> None:
+        self._aim = aim
+        self._best: dict[str, Trial] = {}
+        self.ended: Counter[Family] = Counter()
+        for trial in trials:
+            self.observe(trial)
+
+    def observe(self, trial: Trial) -> None:
+        if trial.baseline:
+            return
+        self.ended[trial.params.family] += 1
+        if self.allows(trial):
+            architecture = trial.params.architecture
+            self._best[architecture] = min(self._best.get(architecture, trial), trial, key=_order)
+
+    def allows(self, trial: Trial) -> bool:
+        return (
+            trial.state == "complete"
+            and trial.parameter_count <= (self._aim.max_params or math.inf)
+            and busy_latency(trial) <= BUSY_SLOWDOWN * (self._aim.max_latency_ms or math.inf)
+        )
+
+    def ranked(self) -> list[Trial]:
+        return sorted(self._best.values(), key=_order)
+
+    def best(self, family: Family | None = None) -> Trial | None:
+        trials = (trial for trial in self._best.values() if family in (None, trial.params.family))
+        return min(trials, key=_order, default=None)
+
+
+def busy_latency(trial: Trial) -> float:
+    return (trial.timing and trial.timing.busy_latency_ms) or 0.0
+
+
+def _order(trial: Trial) -> tuple[float, int]:
+    return trial.loss, trial.number

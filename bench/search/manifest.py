@@ -1,0 +1,87 @@
+"""What a stored study is about, and the check that a later run is about the same."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from bench.atomic import atomic_path, write_atomically
+from bench.data.dataset import Dataset
+from bench.data.split import Split
+from bench.errors import UserError
+from bench.params import Family, Frozen
+from bench.space import Domain, ends_or_choices, widens
+from bench.spec import AimSpec
+from bench.study_folder import StudyFolder, read_versioned
+from bench.summary import STUDY_FORMAT, DataSummary, Run
+
+
+class Manifest(Frozen):
+    format_version: int = STUDY_FORMAT
+    id: str
+    name: str
+    description: str
+    data: DataSummary
+    test_path: Path | None
+    group_by: str | None
+    settings: dict[str, str | float | None]
+    """Those that give a trial's score its meaning, by the names that the user knows."""
+    aim: AimSpec
+    spaces: dict[Family, dict[str, Domain]]
+    search_images: tuple[int, int]
+    """How many training and validation images a trial uses. A large set is searched on a sample."""
+    run: Run
+    test_uses: int = 0
+    settled: str | None = None
+    """Identifies the trials and aims that the stored finals and model folders are for; None while they change."""
+
+    @classmethod
+    def read(cls, folder: StudyFolder) -> "Manifest":
+        return cls.model_validate(read_versioned(folder.manifest))
+
+    def write(self, folder: StudyFolder) -> None:
+        write_atomically(folder.manifest, self.model_dump_json(indent=2))
+
+    def require_continued_by(self, new: "Manifest") -> None:
+        if change := self._change_to(new):
+            raise UserError(
+                f"The study '{self.name}' cannot go on, since {change}. Undo that, or start a new study from "
+                f"this one's finalists with: --name NEW --from {self.name}"
+            )
+
+    def _change_to(self, new: "Manifest") -> str | None:
+        if new.data.fingerprint != self.data.fingerprint:
+            before, now = (sum(manifest.data.audit.class_counts.values()) for manifest in (self, new))
+            detail = f"{before:,} images then, {now:,} now" if before != now else "images, labels, groups or sides"
+            return f"its data has changed ({detail})"
+        for name, value in new.settings.items():
+            if value != self.settings.get(name):
+                return f"{name} was {_shown(self.settings.get(name))} and is now {_shown(value)}"
+        for family, domains in self.spaces.items():
+            for name in sorted(domains.keys() | new.spaces[family].keys()):
+                old, changed = domains.get(name), new.spaces[family].get(name)
+                if old is None or changed is None or not widens(old, changed):
+                    values = (_shown(domain and ends_or_choices(domain)) for domain in (old, changed))
+                    return f"{family}'s {name} was {' and is now '.join(values)}, and only a range may widen"
+        return None
+
+
+def _shown(value: object) -> str:
+    return "not set" if value is None else str(value)
+
+
+def write_split(folder: StudyFolder, split: Split, dataset: Dataset) -> None:
+    with atomic_path(folder.split) as scratch:
+        np.savez(scratch, digests=dataset.digests.astype(bytes), **asdict(split))
+
+
+def read_split(folder: StudyFolder) -> Split:
+    with np.load(folder.split) as stored:
+        return Split(**{name: stored[name] for name in stored if name != "digests"})
+
+
+def read_sides(folder: StudyFolder) -> dict[str, int]:
+    """The side of each image that this study knew, by its digest. Of two sides the later stands."""
+    with np.load(folder.split) as stored:
+        order = np.argsort(stored["assigned"], kind="stable")
+        return dict(zip(stored["digests"][order].astype(str).tolist(), stored["assigned"][order].tolist(), strict=True))

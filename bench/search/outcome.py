@@ -1,0 +1,52 @@
+"""The evidence from the end of a study, kept so that it can be ranked again without training."""
+
+from bench.atomic import write_atomically
+from bench.evaluation import OperatingPoint
+from bench.params import Frozen
+from bench.records import Latency
+from bench.study_folder import StudyFolder
+from bench.summary import Baseline
+
+
+class Tested(Frozen):
+    __test__ = False  # pytest would collect it by its name
+
+    positions: list[int]
+    """In the test split."""
+    predicted: list[int]
+    loss: float
+    trained_on: int
+
+
+class Contender(Frozen):
+    trial: int
+    latency: Latency
+    test: Tested
+    predicted: list[list[int]] = []
+    """Out of fold: repeats × images."""
+    loss: float | None = None
+
+
+class Images(Frozen):
+    labels: list[int]
+    groups: list[int]
+    folds: list[list[int]] | None = None
+    """Repeats × images."""
+
+
+class Outcome(Frozen):
+    contenders: list[Contender]
+    """The winner first."""
+    finals: Images | None
+    test: Images
+    operating_point: OperatingPoint | None
+    notes: list[str]
+    baselines: list[Baseline] = []
+    """Without their scores, which each one's own file holds."""
+
+    @classmethod
+    def read(cls, folder: StudyFolder) -> "Outcome | None":
+        return cls.model_validate_json(folder.outcome.read_bytes()) if folder.outcome.exists() else None
+
+    def write(self, folder: StudyFolder) -> None:
+        write_atomically(folder.outcome, self.model_dump_json())

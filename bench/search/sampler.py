@@ -1,0 +1,93 @@
+"""Proposes one family's next trial: its starts first, then by TPE (Bergstra et al., 2011)."""
+
+from collections import deque
+from collections.abc import Callable
+
+import optuna
+
+from bench.params import Params
+from bench.records import Trial
+from bench.search.optuna_trials import as_optuna_trial, distribution
+from bench.seeds import derive_seed
+from bench.space import Space, Values
+
+STARTUP_TRIALS = 4
+ATTEMPTS = 30
+ATTEMPTS_BY_TPE = 6
+# TPE's time grows with its history, so beyond this it is given only the best and the latest trials.
+MAX_HISTORY, BEST_KEPT, LATEST_KEPT = 300, 25, 125
+
+Adapt = Callable[[Params], Params | None]
+"""Fits a proposal to the time and the limits, or turns it down."""
+
+
+class Sampler:
+    def __init__(self, space: Space, stored: list[Trial], seed: int, method: str = "tpe") -> None:
+        self.space = space
+        self.starts: deque[Values] = deque()
+        self._trials: list[Trial] = []
+        self._best: Trial | None = None
+        self._seen: set[Params] = set()
+        self._distributions = {name: distribution(domain) for name, domain in space.searched.items()}
+        # A continued study must not draw its first samples again.
+        self._seed = derive_seed(seed, "sampler", space.family, len(stored))
+        self._random = optuna.create_study(sampler=optuna.samplers.RandomSampler(self._seed))
+        self._attempts_by_tpe = ATTEMPTS_BY_TPE if method == "tpe" else 0
+        self._study: optuna.Study | None = None
+        self._history = 0
+        for trial in stored:
+            self.observe(trial)
+
+    def observe(self, trial: Trial) -> None:
+        if trial.state == "cut_off":
+            self._seen.discard(trial.params)
+            return
+        self._seen.add(trial.params)
+        if trial.params.fine_tune:
+            return
+        self._trials.append(trial)
+        if trial.state == "complete" and (self._best is None or trial.loss < self._best.loss):
+            self._best = trial
+        if self._study:
+            self._study.add_trial(as_optuna_trial(trial, self.space.searched))
+            self._history += 1
+
+    def next_start(self, adapt: Adapt) -> Params | None:
+        while self.starts:
+            best = self._best.params.model_dump() if self._best else {}
+            if params := self._accept(best | self.starts.popleft(), adapt):
+                return params
+        return None
+
+    def next_sample(self, adapt: Adapt) -> Params | None:
+        """None when no new configuration can be found that `adapt` takes."""
+        for attempt in range(ATTEMPTS):
+            study = self._tpe_study() if attempt < self._attempts_by_tpe else self._random
+            asked = study.ask(self._distributions)
+            # What is trained may differ from what was asked, so `observe` adds the real trial.
+            study.tell(asked, state=optuna.trial.TrialState.FAIL)
+            self._history += 1
+            if params := self._accept(asked.params, adapt):
+                return params
+        return None
+
+    def claim(self, params: Params) -> bool:
+        """Whether this configuration is new. It will not be again."""
+        is_new = params not in self._seen
+        self._seen.add(params)
+        return is_new
+
+    def _accept(self, values: Values, adapt: Adapt) -> Params | None:
+        params = adapt(Params.model_validate(self.space.snap(values)))
+        return params if params and self.claim(params) else None
+
+    def _tpe_study(self) -> optuna.Study:
+        if self._study is None or self._history > MAX_HISTORY:
+            complete = sorted((trial for trial in self._trials if trial.state == "complete"), key=lambda t: t.loss)
+            kept = {trial.number: trial for trial in complete[:BEST_KEPT] + self._trials[-LATEST_KEPT:]}
+            self._seed = derive_seed(self._seed, "again")
+            tpe = optuna.samplers.TPESampler(n_startup_trials=STARTUP_TRIALS, multivariate=True, seed=self._seed)
+            self._study = optuna.create_study(sampler=tpe)
+            self._study.add_trials(as_optuna_trial(kept[number], self.space.searched) for number in sorted(kept))
+            self._history = len(kept)
+        return self._study

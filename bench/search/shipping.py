@@ -1,0 +1,102 @@
+"""Writes model folders, and the pictures that the report shows."""
+
+import base64
+import io
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from bench.atomic import atomic_folder, write_atomically
+from bench.export.bundle import ModelDescription, Preprocessing, write_model
+from bench.report.ranking import test_result
+from bench.search.finals import Model
+from bench.search.jobs import AttachBackbone
+from bench.search.operating_point import choose_threshold
+from bench.search.testing import Scored, test_images
+from bench.search.workbench import Workbench
+from bench.space import ends_or_choices
+from bench.study_folder import StudyFolder
+from bench.summary import Picture, Pictures
+
+PICTURE_SIZE = 128
+MOST_SAMPLES, SAMPLES_A_CLASS, MISTAKES = 100, 6, 12
+MOST_SECONDS_FOR_PICTURES = 0.7
+
+
+def write_model_folder(bench: Workbench, model: Model, scored: Scored, folder: Path) -> None:
+    params, data, weights = model.trial.params, bench.manifest.data, model.weights
+    blueprint = bench.blueprint(params)
+    if params.uses_frozen_features:
+        job = AttachBackbone(blueprint=blueprint, weights=weights, backbone=bench.checkpoint(params))
+        weights = bench.dispatcher.run(job)
+    description = ModelDescription(
+        architecture=params.architecture,
+        blueprint=blueprint,
+        classes=data.classes,
+        preprocessing=Preprocessing(size=params.image_size, channels=data.channels, native_size=data.native_size),
+        temperature=model.temperature,
+        positive=bench.aim.positive,
+        threshold=choose_threshold(bench, model),
+        study=bench.manifest.name,
+        trial=model.trial.number,
+        training=model.training,
+        generated_data=data.generated,
+        fingerprint=data.fingerprint,
+        parameter_count=model.trial.parameter_count,
+        backbone_licence=bench.features.probes[params.backbone].licence if params.family == "pretrained" else None,
+        latency=model.latency,
+        metric=bench.aim.metric,
+        test=test_result(bench.manifest, test_images(bench), scored.stored(bench, model)),
+    )
+    folder.mkdir(exist_ok=True)
+    write_model(folder, description, weights)
+
+
+def ship(bench: Workbench, folder: StudyFolder, models: list[Model], scored: list[Scored]) -> None:
+    """Only these weights stay on disk. The first model is the winner."""
+    with atomic_folder(folder.finalists) as scratch:
+        for model, scores in zip(models, scored, strict=True):
+            write_model_folder(bench, model, scores, scratch / str(model.trial.number))
+    with atomic_folder(folder.best) as scratch:
+        shutil.copytree(folder.kept_model(models[0].trial.number), scratch, dirs_exist_ok=True)
+    write_atomically(folder.pictures, _pictures(bench, scored[0]).model_dump_json())
+
+
+def _pictures(bench: Workbench, scored: Scored) -> Pictures:
+    dataset, train = bench.dataset, bench.train_rows
+    each = min(SAMPLES_A_CLASS, max(1, MOST_SAMPLES // len(dataset.classes)))
+    by_class = [train[dataset.labels[train] == label][:each] for label in range(len(dataset.classes))]
+    samples = np.concatenate(by_class)[:MOST_SAMPLES]
+    predicted, confidence = scored.probabilities.argmax(axis=1), scored.probabilities.max(axis=1)
+    wrong = np.flatnonzero(predicted != dataset.labels[scored.rows])
+    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES]]
+    rows = np.concatenate([samples, scored.rows[wrong]])
+    pictures = [
+        Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=_jpeg(pixels))
+        for row, pixels in zip(rows, _thumbnails(bench, rows), strict=True)
+    ]
+    mistakes = [
+        picture.model_copy(update={"predicted": dataset.classes[predicted[at]], "confidence": float(confidence[at])})
+        for picture, at in zip(pictures[len(samples) :], wrong, strict=True)
+    ]
+    return Pictures(samples=pictures[: len(samples)], mistakes=mistakes)
+
+
+def _thumbnails(bench: Workbench, rows: np.ndarray) -> np.ndarray:
+    """Decoded afresh; or, for photos too large to decode again now, at the best size that is cached."""
+    dataset = bench.dataset
+    size = min(PICTURE_SIZE, max(dataset.native_size))
+    if dataset.decode_seconds(size, rows) > MOST_SECONDS_FOR_PICTURES:
+        searched = {size for space in bench.manifest.spaces.values() for size in ends_or_choices(space["image_size"])}
+        cached = [int(other) for other in searched if not dataset.decode_seconds(int(other), rows)]
+        if cached:
+            return dataset.pixels(min(cached, key=lambda other: abs(other - size)), rows).open()[rows]
+    return dataset.thumbnails(rows, size)
+
+
+def _jpeg(pixels: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "JPEG", quality=85)
+    return base64.b64encode(file.getvalue()).decode()

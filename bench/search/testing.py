@@ -1,0 +1,74 @@
+"""Scores models on the test split, in float32 and with the weights that ship. It runs once the winner is fixed."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench.report.calibration import image_weights, softmax
+from bench.search import endgame
+from bench.search.features import Extractor
+from bench.search.finals import Model
+from bench.search.jobs import Predict
+from bench.search.outcome import Images, Tested
+from bench.search.workbench import Workbench
+
+MIN_IMAGES_A_JOB = 64
+
+
+@dataclass(frozen=True)
+class Scored:
+    rows: np.ndarray
+    probabilities: np.ndarray
+
+    def stored(self, bench: Workbench, model: Model) -> Tested:
+        labels = bench.dataset.labels[self.rows]
+        confidences = np.maximum(self.probabilities[np.arange(len(labels)), labels], 1e-12)
+        return Tested(
+            positions=np.searchsorted(bench.split.test, self.rows).tolist(),
+            predicted=self.probabilities.argmax(axis=1).tolist(),
+            loss=float(-image_weights(labels, bench.balance) @ np.log(confidences)),
+            trained_on=model.trained_on,
+        )
+
+
+def test_images(bench: Workbench) -> Images:
+    test = bench.split.test
+    return Images(labels=bench.dataset.labels[test].tolist(), groups=bench.dataset.groups[test].tolist())
+
+
+def score_on_test(bench: Workbench, models: list[Model], timed: bool = True) -> list[Scored]:
+    """On all of it if time allows, with the first claim to the first model; else on a stratified sample."""
+    bench.watcher.progress("Scoring on the test split", 0, 0)
+    scored, test = [], bench.split.test
+    for index, model in enumerate(models):
+        rows = test
+        if timed and bench.budget.uses_clock:
+            trials = [later.trial for later in models[index:]]
+            spare = (bench.budget.seconds_left - endgame.closing_seconds(bench, trials)) * bench.workers
+            allowance = endgame.testing_seconds(bench, trials[:1]) + max(0.0, 0.9 * spare)
+            affordable = allowance / endgame.image_test_seconds(bench, model.trial)
+            params = model.trial.params
+            if params.uses_frozen_features:
+                affordable += bench.features.cached_count(Extractor.of(params), test, exact=True)
+            rows = bench.sample(test, max(endgame.MIN_TEST_IMAGES, int(1.05 * affordable)))
+        scored.append(_score(bench, model, rows))
+    return scored
+
+
+def _score(bench: Workbench, model: Model, rows: np.ndarray) -> Scored:
+    params, features = model.trial.params, bench.features
+    if params.uses_frozen_features:
+        features.complete(features.extract(Extractor.of(params), rows, exact=True))
+        inputs, parts = features.file(Extractor.of(params), rows, exact=True), 1
+    else:
+        inputs = bench.dataset.pixels(params.image_size, rows, bench.watcher.progress)
+        parts = max(1, min(bench.workers, len(rows) // MIN_IMAGES_A_JOB))
+    futures: list[Future] = [
+        bench.dispatcher.submit(
+            Predict(blueprint=bench.blueprint(params), weights=model.weights, inputs=inputs, rows=part)
+        )
+        for part in np.array_split(rows, parts)
+    ]
+    bench.dispatcher.finish(futures)
+    return Scored(rows, softmax(np.concatenate([future.result() for future in futures]), model.temperature))
