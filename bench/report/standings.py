@@ -32,6 +32,10 @@ def picks(summary: Summary, entry: Entry) -> list[str]:
     return ["best"] * (entry is summary.best) + ["fastest"] * (entry.trial == summary.fastest and bool(summary.finals))
 
 
+def picks_in_words(summary: Summary, entry: Entry) -> str:
+    return f"{' and '.join(names)} pick" if (names := picks(summary, entry)) else ""
+
+
 def _finalists(summary: Summary) -> Table:
     finalists = [entry for entry in summary.ranking if entry.status == "finalist"]
     rows = [
@@ -50,8 +54,8 @@ def _finalists(summary: Summary) -> Table:
             f"{counted(finals.folds, 'fold')}, {counted(finals.repeats, 'repeat')}), never from the test set."
         )
     sizes = [entry.test.trained_on for entry in finalists if entry.test]
-    if len(sizes) > 1 and sizes[0] > max(sizes[1:]):
-        caption += f" For the test, only the best was trained again on {counted(sizes[0], 'image')}."
+    if len(set(sizes)) > 1:
+        caption += f" The tested weights trained on unequal numbers of images: {', '.join(map(str, sizes))}."
     return Table("Finalists", rows, caption)
 
 
@@ -88,7 +92,7 @@ def _screened(summary: Summary, most: int) -> Table:
 
 
 def _name_cells(summary: Summary, entry: Entry) -> Row:
-    remarks = picks(summary, entry) + ["not separable from the best"] * (entry.separable is False)
+    remarks = filter(None, [picks_in_words(summary, entry), "not separable from #1" * (entry.separable is False)])
     return {RANK: Cell(str(entry.rank)), ARCHITECTURE: Cell(entry.architecture, ", ".join(remarks))}
 
 

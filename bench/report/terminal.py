@@ -29,12 +29,10 @@ def print_summary(summary: Summary, console: Console, folder: StudyFolder) -> No
     console.print(bullets, width=WIDEST)
     console.print()
     # Paths are never wrapped, so that they can be copied.
-    for line in (
-        f"Report  {folder.report}",
-        f"Model   {folder.best}",
-        f"Tables  ranking.csv, ranking.md and trials.csv in {folder.path}",
-    ):
-        console.print(plain(line), soft_wrap=True)
+    console.print(plain(f"Report  {folder.report}"), soft_wrap=True)
+    console.print(plain(f"Tables  ranking.csv, ranking.md and trials.csv in {folder.path}"), soft_wrap=True)
+    if folder.best.is_dir():
+        console.print(plain(f"Model   {folder.best}"), soft_wrap=True)
 
 
 def print_comparison(summaries: list[Summary], console: Console, page: Path) -> None:
