@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from bench.evaluation import Alarms
 from bench.export.agreement import BATCH_SIZES
@@ -118,8 +119,9 @@ def _network(description: ModelDescription) -> Iterator[str]:
 def _data(summary: Summary) -> Iterator[str]:
     data = summary.data
     yield "## Data"
+    # The card is passed on, so it leaves out where the data lies on this machine.
     yield (
-        f"{_text(data.source)}, with the fingerprint {_text(data.fingerprint)}. "
+        f"{_text(Path(data.source).name)}, with the fingerprint {_text(data.fingerprint)}. "
         f"The median image has {data.native_size[0]}×{data.native_size[1]} pixels."
     )
     yield _table(

@@ -99,7 +99,7 @@ def write_test_study(results, fastest=5, classes=("clean", "spot"), **changes):
         write_test_model(path, classes=classes, trial=trial, **changes)
     shared = {"architecture": "cnn", "status": "finalist", "trials": 1, "params": SPOT_FINDER, "parameter_count": 32}
     data = DataSummary(
-        source="photos",
+        source="/home/someone/photos",
         fingerprint="abc123",
         generated=changes.get("generated_data", False),
         classes=list(classes),

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import types
 import venv
 
 import onnx
@@ -41,6 +40,7 @@ def test_the_folder_is_whole_and_describes_the_model(command, make_study, tmp_pa
     card = (out / "README.md").read_text(encoding="utf-8")
     for fact in ("80.12% to 95.34%", "0.25 ms", "generated images", r"été \| \<b\>", "abc123"):
         assert fact in card
+    assert "/home/someone" not in card
 
 
 def test_the_example_answers_as_the_package_does(make_study, photo, tmp_path):
@@ -73,7 +73,7 @@ def test_a_trial_without_weights_is_trained_again(command, make_study, make_mode
         for file in make_model(trial=trial, training="Trained again for this export.").iterdir():
             file.rename(into / file.name)
 
-    monkeypatch.setitem(sys.modules, "bench.search.retrain", types.SimpleNamespace(retrain=retrain))
+    monkeypatch.setattr("bench.search.retrain.retrain", retrain)
     results = make_study().path.parent
     output = command("export", "--study", "spots", "--out", tmp_path / "out", "--trial", 0, "--results", results)
     assert "trial 0" in output.out and "Trained again" in output.out
