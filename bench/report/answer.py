@@ -28,6 +28,7 @@ def findings(summary: Summary) -> list[str]:
     """What to know after the headline, most useful first."""
     sentences = [
         GENERATED if summary.data.generated else "",
+        _test_shortfall(summary.best),
         _separability(summary),
         _fastest_pick(summary),
         _families(summary),
@@ -56,7 +57,10 @@ def _against_baseline(summary: Summary) -> str:
     if not compared:
         return ""
     name, test, lead = max(compared, key=lambda baseline: baseline[1].score.value)
-    baseline = f"the baseline '{name}', which scores {percent(test.score.value)} ({counted(test.errors, 'error')}"
+    errors = counted(test.errors, "error")
+    if summary.best.test and summary.best.test.images != test.images:
+        errors += f" in {test.images:,}"
+    baseline = f"the baseline '{name}', which scores {percent(test.score.value)} ({errors}"
     if lead is None:
         return f"Compare {baseline})."
     paired = f"paired difference {difference_range(lead)} points"
@@ -69,20 +73,31 @@ def _excludes_zero(difference: Interval) -> bool:
     return difference.low > 0 or difference.high < 0
 
 
+def _test_shortfall(best: Entry) -> str:
+    if not (best.test and best.score) or best.test.score.high >= best.score.low:
+        return ""
+    return (
+        f"The test score is clearly below the {percent(best.score.value)} of the finals: the test images may differ "
+        "from the training images, or the last training went badly. See the mistakes in the report."
+    )
+
+
 def _separability(summary: Summary) -> str:
     if summary.finals is None:
         return "No finals were held: the order is that of one training each, and small differences may be luck."
     rivals = [entry for entry in summary.ranking if entry.separable is not None]
     tied = [str(entry.rank) for entry in rivals if not entry.separable]
+    if not rivals:
+        return "The best was the only finalist, so it is not shown to be better than the others."
     if not tied:
-        return "The finals separate the best from every other finalist." if rivals else ""
+        return "The finals separate the best from every other finalist."
     who = f"Rank {tied[0]} is" if len(tied) == 1 else f"Ranks {', '.join(tied[:-1])} and {tied[-1]} are"
     return f"{who} not separable from the best: this data cannot show a difference."
 
 
 def _fastest_pick(summary: Summary) -> str:
     fastest = next((entry for entry in summary.ranking if entry.trial == summary.fastest), None)
-    if summary.finals is None or fastest is None:
+    if fastest is None or sum(entry.status == "finalist" for entry in summary.ranking) < 2:
         return ""
     margin = rounded(100 * summary.tolerance)
     within = f"shown to be within {margin} point{'' if margin == '1' else 's'}"

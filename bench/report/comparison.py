@@ -84,7 +84,7 @@ def _leaders(summary: Summary) -> list[Entry]:
 
 def _result_cells(summary: Summary, entry: Entry) -> Row:
     return {
-        STUDY: Cell(summary.name, ", ".join(picks(summary, entry))),
+        STUDY: Cell(summary.name, ", ".join(picks(summary, entry)) or entry.status),
         Column("Rank"): Cell(f"{entry.rank} of {len(summary.ranking)}"),
         Column("Search", optional=True): Cell(percent(entry.search_score)),
         replace(FINALS, optional=True): score_cell(entry.score),

@@ -66,7 +66,7 @@ def _with_front(families: dict[str, list[Point]]) -> list[Series]:
     points = [point for members in families.values() for point in members]
     front = staircase(points, operator.gt, until=max((point.x for point in points), default=0))
     dots = [Series(FAMILY_NAMES[family], family, "dots", members) for family, members in families.items()]
-    return [Series("Pareto front", "neutral", "dashes", front), *dots]
+    return [Series("Pareto front", "neutral", "dashes", front if len(points) > 1 else []), *dots]
 
 
 def learning_curves(summary: Summary, trials: list[Trial]) -> list[Chart | None]:

@@ -16,8 +16,8 @@ PARAMS = Column("Params")
 
 
 def standings(summary: Summary, most_screened: int) -> list[Table]:
-    tables = [_finalists(summary), _baselines(summary), _screened(summary, most_screened)]
-    return [table for table in tables if table.rows]
+    with_winner, *rest = (table for table in (_finalists(summary), _screened(summary, most_screened)) if table.rows)
+    return [table for table in (with_winner, _baselines(summary), *rest) if table.rows]
 
 
 def score_cell(score: Interval | None) -> Cell:

@@ -83,3 +83,20 @@ def test_without_finals_nothing_is_called_separable_or_fastest():
     assert "No finals were held" in sentences
     assert "separable" not in sentences
     assert "fastest" not in sentences
+
+
+def test_a_lone_finalist_is_not_said_to_have_beaten_anything(summary):
+    sentences = told(changed(summary, ranking=[summary.best], fastest=summary.best.trial))
+    assert "the only finalist" in sentences
+    assert "fastest" not in sentences
+
+
+def test_a_test_score_far_below_the_finals_is_pointed_out(summary):
+    assert "clearly below" not in told(summary)
+    best = changed(summary.best, test=make_test_result(summary.data.classes, 30))
+    assert "clearly below the 98.00% of the finals" in told(changed(summary, ranking=[best]))
+
+
+def test_a_baseline_tested_on_other_images_gives_its_own_count(summary):
+    baseline = changed(summary.baselines[0], test=make_test_result("abc", 13))
+    assert "(13 errors in 300;" in headline(changed(summary, baselines=[baseline]))
