@@ -15,7 +15,7 @@ from bench.export.onnx_file import add_onnx
 from bench.export.ownership import check_export_target, seal_export
 from bench.locations import DEFAULT_RESULTS
 from bench.progress import Progress, no_progress
-from bench.study_folder import StudyFolder
+from bench.study_folder import StudyFolder, read_versioned
 from bench.summary import Summary
 
 
@@ -51,6 +51,8 @@ def export_model(
         shutil.copyfile(preprocess.__file__, folder / "preprocess.py")
         progress("Checking ONNX against torch", 0, 0)
         difference = check_agreement(folder, description, samples)
+        # Scoring a trial again is one more use of the test set, which only the manifest has counted.
+        summary = summary.model_copy(update={"test_uses": read_versioned(source.manifest)["test_uses"]})
         (folder / CARD_FILE).write_text(model_card(description, summary, difference), encoding="utf-8")
         seal_export(folder)
         # Training again can take long enough for the user to have put something there.

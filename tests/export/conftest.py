@@ -135,7 +135,7 @@ def write_test_study(results, fastest=5, classes=("clean", "spot"), **changes):
         ),
     )
     folder.summary.write_text(summary.model_dump_json(), encoding="utf-8")
-    folder.manifest.write_text(json.dumps({"format_version": 1}))
+    folder.manifest.write_text(json.dumps({"format_version": 1, "test_uses": 2}))
     samples = [
         Picture(name=f"{shade}.jpg", label=classes[1], jpeg=base64.b64encode(as_jpeg(shade)).decode())
         for shade in (0, 90, 130, 220)

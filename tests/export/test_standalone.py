@@ -38,7 +38,7 @@ def test_the_folder_is_whole_and_describes_the_model(command, make_study, tmp_pa
     onnx.checker.check_model(graph)
     assert json.loads({entry.key: entry.value for entry in graph.metadata_props}["classes"]) == ["été | <b>", "裂缝"]
     card = (out / "README.md").read_text(encoding="utf-8")
-    for fact in ("80.12% to 95.34%", "0.25 ms", "generated images", r"été \| \<b\>", "abc123"):
+    for fact in ("80.12% to 95.34%", "0.25 ms", "generated images", r"été \| \<b\>", "abc123", "test set 2 times"):
         assert fact in card
     assert "/home/someone" not in card
 
