@@ -8,7 +8,8 @@ from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from sqlalchemy import URL, Engine, event, make_url
+from sqlalchemy import event
+from sqlalchemy.engine import URL, Engine, make_url
 
 from bench.atomic import atomic_path
 from bench.tracking.address import ARTIFACTS_FOLDER

@@ -16,6 +16,7 @@ def saved_view(parent_run_id: str, created_ms: int) -> str:
         *(f"metrics.`{name}`" for name in _METRICS),
         *(f"params.`{name}`" for name in CORE_PARAMETERS),
         "tags.`standing`",
+        "tags.`state`",
     ]
     charts: list[dict[str, object]] = [
         {"type": "PARALLEL", "selectedParams": CORE_PARAMETERS, "selectedMetrics": ["val_loss"]},
@@ -28,7 +29,7 @@ def saved_view(parent_run_id: str, created_ms: int) -> str:
         "orderByAsc": True,
         "selectedColumns": columns,
         "columnOrder": columns,
-        "columnWidths": {"attributes.`Run Name`": 340, "metrics.`idle_latency_ms`": 125},
+        "columnWidths": {"metrics.`idle_latency_ms`": 125},
         "isAccordionReordered": True,
         "runsHiddenMode": "SHOW_ALL",
         "compareRunSections": [{"uuid": _SECTION, "name": "Search", "display": True, "isReordered": True}],
@@ -37,7 +38,7 @@ def saved_view(parent_run_id: str, created_ms: int) -> str:
             for index, chart in enumerate(charts)
         ],
     }
-    return json.dumps({"name": "Trials, best first", "createdAt": created_ms, "state": json.dumps(state)})
+    return json.dumps({"name": "Trials by validation loss", "createdAt": created_ms, "state": json.dumps(state)})
 
 
 def _scatter(x: str, y: str) -> dict[str, object]:

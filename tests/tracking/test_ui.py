@@ -84,11 +84,11 @@ def page():
 
 @pytest.mark.slow
 def test_the_trials_of_a_real_study_can_be_compared_in_a_browser(page, tmp_path):
-    bench.run_study(study="cracks-demo", trials=4, family="cnn", results=tmp_path)
+    bench.run_study(study="cracks-demo", trials=4, family="cnn", limit=120, results=tmp_path)
     with ui(tmp_path) as (_, _, link):
         page.goto(link)
         for column in ("val_loss", "conv_layers"):
-            page.get_by_role("columnheader", name=column).wait_for()
+            page.get_by_role("columnheader", name=column).first.wait_for()
         rows = page.get_by_role("row").filter(has_text=re.compile(r"#\d+ "))
         for index in range(3):
             rows.nth(index).get_by_role("checkbox").check()
