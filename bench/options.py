@@ -74,8 +74,7 @@ class Options(Frozen):
     def study_name(self, spec: Spec) -> str:
         name = self.name
         if name is None and spec.file.stem == "default" and self.data:
-            data = self.data.expanduser().resolve()
-            name = data.name if data.is_dir() else re.sub(r"(\.(zip|csv|tsv|gz))+$", "", data.name, flags=re.I)
+            name = name_of_data(self.data)
         name = spec.file.stem if name is None else name
         if not re.fullmatch(r'[^.\s/\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]{0,99}', name) or name.startswith("mlflow"):
             raise UserError(f"{name!r} cannot name a study's folder: give --name a plain name, such as my-photos.")
@@ -94,6 +93,11 @@ class Options(Frozen):
 
     def _given(self, *fields: str) -> dict[str, object]:
         return self.model_dump(include=set(fields), exclude_none=True)
+
+
+def name_of_data(path: Path) -> str:
+    path = path.expanduser().resolve()
+    return path.name if path.is_dir() else re.sub(r"(\.(zip|csv|tsv|gz))+$", "", path.name, flags=re.I)
 
 
 def parse_duration(text: str | float) -> float:

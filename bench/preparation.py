@@ -71,15 +71,17 @@ def resolve_positive(aim: AimSpec, options: Options, dataset: Dataset, split: Sp
             close = difflib.get_close_matches(positive, classes, 1, cutoff=0)[0]
             raise UserError(f"The positive class '{positive}' is not in the data. The nearest is '{close}'.")
         positive = None
-    if positive is None:
-        counts = np.bincount(dataset.labels[split.train], minlength=len(classes))
-        if len(classes) == 2 and counts.max() >= RARE_CLASS * counts.min():
-            positive = classes[int(counts.argmin())]
-        elif aim.min_recall or aim.metric == "positive_f1":
+    if (positive := positive or rare_class(dataset, split.train)) is None:
+        if aim.min_recall or aim.metric == "positive_f1":
             raise UserError(f"Name the class to catch with --positive: one of {', '.join(classes[:10])}.")
-        elif len(classes) == 2:
-            positive = classes[1]
+        positive = classes[1] if len(classes) == 2 else None
     return aim.model_copy(update={"positive": positive})
+
+
+def rare_class(dataset: Dataset, rows: np.ndarray) -> str | None:
+    counts = np.bincount(dataset.labels[rows], minlength=len(dataset.classes))
+    is_clear = len(counts) == 2 and counts.max() >= RARE_CLASS * counts.min()
+    return dataset.classes[int(counts.argmin())] if is_clear else None
 
 
 def search_images(dataset: Dataset, split: Split, space: Space, budget: Budget) -> tuple[int, int]:

@@ -49,7 +49,7 @@ def run(
     folder = StudyFolder(options.results.expanduser() / options.study_name(spec))
     # These raise what is wrong with the options, before any process is started.
     options.aim(spec), options.seconds(spec), options.data_spec(spec)
-    with locked(folder), closing(_pool(options)) as pool, Mirror(folder, options.tracking_uri) as mirror:
+    with locked(folder), closing(start_pool(options)) as pool, Mirror(folder, options.tracking_uri) as mirror:
         from bench.stages import Stages
 
         try:
@@ -58,7 +58,7 @@ def run(
             raise UserError(f"A worker failed ({error}). The trials are stored: the same command goes on.") from error
 
 
-def _pool(options: Options) -> Pool:
+def start_pool(options: Options) -> Pool:
     if options.ray:
         from bench.search.workers.cluster import RayPool
 

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.studies import SmallStudy, draw_stripes
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
@@ -19,3 +21,13 @@ def real_data():
     if not os.environ.get("BENCH_DATA"):
         pytest.skip("BENCH_DATA does not name a folder of real data")
     return Path(os.environ["BENCH_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def stripes(tmp_path_factory):
+    return draw_stripes(tmp_path_factory.mktemp("data") / "stripes")
+
+
+@pytest.fixture
+def study(tmp_path, stripes):
+    return SmallStudy(tmp_path, stripes)

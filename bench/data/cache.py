@@ -137,7 +137,7 @@ class RowCache:
                 file.write(done.data)
 
     def file(self) -> ArrayFile:
-        return ArrayFile(self._values, int(np.count_nonzero(np.fromfile(self._done, bool))))
+        return ArrayFile(self._values, int(np.count_nonzero(np.fromfile(self._done, bool))), self._done)
 
     def _lock(self) -> FileLock:
         return FileLock(self._entry / "lock")

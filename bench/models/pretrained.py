@@ -22,7 +22,7 @@ class Backbone(nn.Module):
         if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = image_size
         self.model: Any = timm.create_model(name, **options)
-        config = self.model.pretrained_cfg
+        config: Any = self.model.pretrained_cfg
         self.scale = Standardise.channels([255 * x for x in config["mean"]], [255 * x for x in config["std"]])
 
     def train(self, mode: bool = True) -> "Backbone":

@@ -88,7 +88,7 @@ class Judge:
         if self.metric == "accuracy":
             return float(len(np.unique(self.groups)))
         if self.metric == "positive_f1":
-            return float(max(1, counts[self.positive]))
+            return max(1.0, float(counts[self.positive]))
         return float(np.count_nonzero(counts) ** 2 / (1 / counts[counts > 0]).sum())
 
     def _linearise(self, predicted: np.ndarray) -> tuple[float, np.ndarray]:

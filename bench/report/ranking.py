@@ -114,8 +114,8 @@ def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -
             search_loss=trial.loss,
             search_score=trial.scores.of(manifest.aim.metric) if trial.scores else 0.0,
             busy_latency_ms=busy_latency(trial) or None,
-            **({"status": "screened"} | evidence),
-        )
+            status="screened",
+        ).model_copy(update=evidence)
         for rank, (trial, evidence) in enumerate([*judged, *((trial, {}) for trial in screened)], start=1)
     ]
 
@@ -163,7 +163,7 @@ def _baseline(
 def _fastest(ranking: list[Entry], tolerance: float) -> tuple[int | None, list[str]]:
     """The pick, and a sentence if a faster finalist may be as good but the data cannot show it."""
     finalists = [(entry.latency.milliseconds, entry) for entry in ranking if entry.score and entry.latency]
-    undecided = []
+    undecided: list[str] = []
     for _, entry in sorted(finalists, key=lambda pair: pair[0]):
         gap = entry.behind_best
         if gap is None or gap.high <= tolerance:

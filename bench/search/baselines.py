@@ -33,7 +33,7 @@ def run_baseline(
         published=_published(recipe, bench.manifest.data),
     )
     earlier = [trial for trial in runner.store.trials if trial.baseline == recipe.name and trial.params == params]
-    if earlier and (earlier[-1].state != "cut_off" or not wanted and _lasted(earlier[-1]) > 0.8 * search_seconds):
+    if earlier and (earlier[-1].state != "cut_off" or (not wanted and _lasted(earlier[-1]) > 0.8 * search_seconds)):
         return _with_trial(entry, earlier[-1])
     if wanted is False or entry.parameter_count > MAX_PARAMETERS:
         return entry.model_copy(update={"not_run": "turned off" if wanted is False else "above the parameter limit"})

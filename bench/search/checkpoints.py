@@ -32,11 +32,12 @@ def fetch_checkpoint(backbone: str) -> Future[ArrayFile]:
 
 def _download(repository: str) -> Path:
     import huggingface_hub as hub
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if isinstance(cached := hub.try_to_load_from_cache(repository, WEIGHTS_FILE), str):
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     # The download itself retries for a long time, so ask once, briefly, whether anyone is there.
     hub.get_hf_file_metadata(hub.hf_hub_url(repository, WEIGHTS_FILE), timeout=ANSWER_SECONDS)
-    with hub.utils.disable_progress_bars():
+    with disable_progress_bars():
         return Path(hub.hf_hub_download(repository, WEIGHTS_FILE))

@@ -34,7 +34,7 @@ def conclude(runner: TrialRunner, folder: StudyFolder, holds_finals: bool) -> Ou
     scored = score_on_test(bench, models)
     if len(scored[0].rows) < len(bench.split.test):
         bench.note(
-            f"For want of time the winner was tested on a stratified sample: {len(scored[0].rows):,} of the "
+            f"For want of time the winner was tested on a sample: {len(scored[0].rows):,} of the "
             f"{len(bench.split.test):,} test images."
         )
     point = operating_point(bench, models[0], scored[0])

@@ -98,11 +98,10 @@ def hold_finals(
     splits = [draw_folds(dataset, rows, plan.folds, derive_seed(seed, repeat)) for repeat in range(plan.repeats)]
     held_out = [fold for folds in splits for fold in folds]
     deadline = bench.budget.deadline - endgame.closing_seconds(bench, plan.finalists)
-    # The leader first, so that it at least is ranked if time runs out. Then the longest, which packs the workers best.
-    leader, *others = plan.finalists
-    others.sort(key=lambda trial: -endgame.fold_seconds(bench, trial, plan.folds))
+    # Should time run out, it is for the least deserving. Frozen heads cost next to nothing, so they go first.
+    in_turn = sorted(plan.finalists, key=lambda trial: not trial.params.uses_frozen_features)
     runs: dict[int, list[Future]] = {trial.number: [] for trial in plan.finalists}
-    for trial in [leader, *others]:
+    for trial in in_turn:
         for index, fold in enumerate(held_out):
             params, run_seed = without_early_stopping(trial), derive_seed(seed, trial.number, index)
             job = bench.train_job(params, np.setdiff1d(rows, fold), fold, run_seed, deadline=deadline, watched=False)

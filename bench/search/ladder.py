@@ -18,6 +18,7 @@ from bench.search.leaders import Leaders
 from bench.search.sampler import Sampler
 from bench.search.workbench import Workbench
 from bench.search.workers.pool import JobFailed
+from bench.space import Values
 
 # Shares of the budget.
 FIRST_LOOK, FURTHER_LOOK, MOST_FOR_A_LOOK, UPGRADE, FINE_TUNING = 0.07, 0.03, 0.3, 0.5, 0.35
@@ -83,7 +84,7 @@ class Ladder:
             try:
                 yield from self._offer(larger)
             except JobFailed as error:
-                self._bench.note(f"{larger.backbone} could not be run at {larger.size}px: {error}")
+                self._bench.note(f"{larger.backbone} was left out at {larger.size}px: {str(error).rstrip('.')}.")
             yield from self._evidence()
         self._plan_fine_tuning()
 
@@ -128,7 +129,7 @@ class Ladder:
             raise JobFailed("its features were not ready in time")
         self.ready.append(extractor)
         if extractor not in self._used:
-            fixed = {"backbone": extractor.backbone, "image_size": extractor.size}
+            fixed: Values = {"backbone": extractor.backbone, "image_size": extractor.size}
             earlier = [params.model_dump() for params in self._inherited if params.backbone == extractor.backbone]
             self._sampler.starts.extend(start | fixed for start in [*earlier, *self._sampler.space.starts] or [{}])
 

@@ -36,9 +36,8 @@ def read_listed(file: Path, spaces: dict[Family, Space], family: Family) -> list
         where = f"{file}, line {line}"
         if any(cell for key, cell in zip_longest(header, cells) if not key):
             raise UserError(f"{where}: a value has no column. Write decimals with a point, as in 0.001.")
-        if missing := [key for key, cell in zip_longest(header, cells) if key and not cell]:
-            if set(missing) - {"backbone"}:
-                raise UserError(f"{where}: {missing[0]} is empty. Give every trial a value, or drop the column.")
+        if missing := [key for key, cell in zip_longest(header, cells) if key not in ("", "backbone") and not cell]:
+            raise UserError(f"{where}: {missing[0]} is empty. Give every trial a value, or drop the column.")
         values = {key: cell for key, cell in zip(header, cells, strict=False) if cell}
         own = validated(Params, {"family": "pretrained" if "backbone" in values else family} | values, where).family
         listed.append(validated(Params, spaces[own].snap({}) | values, where))

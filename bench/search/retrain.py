@@ -35,7 +35,7 @@ def retrain(folder: StudyFolder, trial: int, into: Path, progress: Progress) -> 
                 raise UserError(f"The data in {source} has changed since the study: export a finalist, or restore it.")
             run = manifest.run.model_copy(update={"precision": pool.open().precision})
             watcher = Watcher()
-            watcher.progress = progress  # type: ignore[method-assign]
+            watcher.progress = progress  # type: ignore[method-assign, assignment]
             here, budget = manifest.model_copy(update={"run": run}), Budget.plan(math.inf, None, pool.slots())
             bench = Workbench(here, dataset, read_split(folder), pool, budget, watcher)
             prepare(bench, record.params)

@@ -1,5 +1,6 @@
 """Scores models on the test split, in float32 and with the weights that ship. It runs once the winner is fixed."""
 
+import math
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from bench.search.outcome import Images, Tested
 from bench.search.workbench import Workbench
 
 MIN_IMAGES_A_JOB = 64
+GRACE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,14 @@ def score_on_test(bench: Workbench, models: list[Model], timed: bool = True) -> 
             if params.uses_frozen_features:
                 affordable += bench.features.cached_count(Extractor.of(params), test, exact=True)
             rows = bench.sample(test, max(endgame.MIN_TEST_IMAGES, int(1.05 * affordable)))
-        scored.append(_score(bench, model, rows))
+        scored.append(_score(bench, model, rows, bench.budget.deadline + GRACE_SECONDS if timed else math.inf))
     return scored
 
 
-def _score(bench: Workbench, model: Model, rows: np.ndarray) -> Scored:
+def _score(bench: Workbench, model: Model, rows: np.ndarray, deadline: float) -> Scored:
     params, features = model.trial.params, bench.features
     if params.uses_frozen_features:
-        features.complete(features.extract(Extractor.of(params), rows, exact=True))
+        rows = features.complete(features.extract(Extractor.of(params), rows, exact=True, deadline=deadline))
         inputs, parts = features.file(Extractor.of(params), rows, exact=True), 1
     else:
         inputs = bench.dataset.pixels(params.image_size, rows, bench.watcher.progress)

@@ -1,6 +1,7 @@
 """Carries out jobs. Local processes and Ray's run this same code."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import singledispatchmethod
@@ -28,6 +29,7 @@ from bench.training.loop import train
 from bench.training.task import Outcome
 
 EXTRACTORS_KEPT = 3
+SECONDS_BETWEEN_REPORTS = 0.3
 # Fine-tuning under an untrained head would wreck the features (Kumar et al., 2022, arXiv:2202.10054).
 HEAD_WARM_UP = {"learning_rate": 0.002, "epochs": 25, "batch_size": 64, "schedule": "one_cycle"}
 
@@ -44,7 +46,7 @@ class Worker:
         self, job: jobs.Job, open_array: Callable[[ArrayFile], RowSource], report: Callable[[Epoch], None]
     ) -> object:
         """The job's result, or else the error as a value: a failure, even for want of memory, is this job's alone."""
-        self._open, self._report = open_array, report
+        self._open, self._report, self._reported_at = open_array, report, time.monotonic()
         try:
             self._device = Device.choose(*self._wanted)
             torch.set_num_threads(job.threads)
@@ -119,7 +121,7 @@ class Worker:
         if latency and latency > job.max_latency_ms:
             outcome = Outcome(state="pruned", error=f"It takes {latency:.2f} ms an image, above --max-latency-ms.")
         else:
-            outcome = train(model, params, inputs, task, device, self._report)
+            outcome = train(model, params, inputs, task, device, self._report_at_intervals)
         timing = Timing(
             device=device.name,
             precision=device.precision,
@@ -159,6 +161,11 @@ class Worker:
         network = self._untrained(job, job.blueprint)
         network.head.load_state_dict(safetensors.torch.load(job.weights))
         return _serialise(network)
+
+    def _report_at_intervals(self, epoch: Epoch) -> None:
+        if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:
+            self._reported_at = time.monotonic()
+            self._report(epoch)
 
     def _untrained(self, job: jobs.Job, blueprint: Blueprint) -> Network:
         params = blueprint.params

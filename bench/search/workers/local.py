@@ -3,7 +3,6 @@
 import multiprocessing
 import multiprocessing.connection
 import sys
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -13,11 +12,9 @@ from bench.errors import UserError
 from bench.processes import follow_parent, start_fork_server, start_process, usable_cores, usable_memory
 from bench.records import Epoch
 from bench.search.jobs import DescribeHardware, Hardware, Job
-from bench.search.workers.pool import JobFailed, WorkerLost
+from bench.search.workers.pool import TRIALS_A_GPU, JobFailed, WorkerLost
 
 BYTES_A_WORKER = 2**30
-TRIALS_A_GPU = 4
-SECONDS_BETWEEN_REPORTS = 0.25
 # On Linux the workers share one import of torch. Elsewhere forking is unsafe or absent.
 START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
@@ -109,14 +106,7 @@ def _serve(connection: Connection, device: str, precision: str, slot: int) -> No
     follow_parent()
     from bench.search.workers.preload import Worker
 
-    worker, last_report = Worker(device, precision, slot), 0.0
-
-    def report(epoch: Epoch) -> None:
-        nonlocal last_report
-        if time.monotonic() - last_report > SECONDS_BETWEEN_REPORTS:
-            last_report = time.monotonic()
-            connection.send(epoch)
-
+    worker = Worker(device, precision, slot)
     with suppress(EOFError, OSError):
         while True:
-            connection.send(worker.run(connection.recv(), ArrayFile.open, report))
+            connection.send(worker.run(connection.recv(), ArrayFile.open, connection.send))

@@ -11,6 +11,8 @@ from bench.records import Epoch
 from bench.search.jobs import Hardware, Job
 
 POLL_SECONDS = 0.2
+TRIALS_A_GPU = 4
+"""A small network cannot fill a GPU."""
 
 
 class JobFailed(Exception):

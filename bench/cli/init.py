@@ -1,0 +1,32 @@
+"""`init`: write a commented study file that fits a dataset."""
+
+import argparse
+from pathlib import Path
+
+from bench.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="a folder, zip, CSV or IDX file")
+    parser.add_argument("--out", type=Path, metavar="FILE.toml", help="where to write it (default: the data's name)")
+    parser.add_argument("--test-data", type=Path, metavar="PATH", help="a separate test set")
+    parser.add_argument("--group-by", metavar="subfolder|REGEX", help="which photos belong together")
+
+
+def run(args: argparse.Namespace) -> None:
+    import shlex
+
+    from bench.atomic import write_atomically
+    from bench.cli.bars import progress_bars
+    from bench.data.dataset import load_dataset
+    from bench.options import name_of_data
+    from bench.study_template import fitted_study_file
+
+    out = args.out or Path(f"{name_of_data(args.path)}.toml")
+    if out.exists():
+        raise UserError(f"{out} exists already: edit it, or name another file with --out.")
+    with progress_bars() as progress:
+        dataset = load_dataset(args.path, test_path=args.test_data, group_by=args.group_by, progress=progress)
+    write_atomically(out, fitted_study_file(dataset, out, args.test_data, args.group_by))
+    print(*dataset.audit.lines(), sep="\n")
+    print(f"\nWrote {out}. Edit it, and run it with: --study {shlex.quote(str(out))}")

@@ -1,0 +1,76 @@
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bench.locations import shipped_studies
+from bench.models.blueprint import Blueprint, cnn_size
+from bench.models.families import build_network
+from bench.params import Params
+from bench.study_file import read_study_file
+
+
+def build(params, channels, classes):
+    blueprint = Blueprint(
+        params=params, channels=channels, classes=classes, mean=[99] * channels, deviation=[50] * channels
+    )
+    return build_network(blueprint)
+
+
+def count(network):
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+@pytest.mark.parametrize(
+    ("study", "channels", "classes", "published"),
+    [
+        ("cracks-full", 3, 2, 25_715_234),
+        ("cracks", 3, 2, 233_218),
+        ("bits", 3, 3, 15_784_003),
+        ("digits", 1, 10, 569_226),
+    ],
+)
+def test_each_recipe_has_its_published_parameter_count(study, channels, classes, published):
+    [recipe] = read_study_file(shipped_studies()[study]).baselines
+    assert count(build(recipe.params, channels, classes)) == published
+
+
+shapes = st.builds(
+    Params,
+    conv_layers=st.integers(0, 7),
+    dense_layers=st.integers(0, 3),
+    layer_size=st.integers(1, 6),
+    image_size=st.integers(4, 37),
+    convs_per_layer=st.integers(1, 3),
+    width_growth=st.sampled_from([0.5, 1, 1.5]),
+    dense_growth=st.sampled_from([0.1, 1]),
+    padding=st.sampled_from(["same", "valid"]),
+    normalisation=st.sampled_from(["none", "batch"]),
+    pooling_head=st.sampled_from(["flatten", "max", "average"]),
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(shapes, st.sampled_from([1, 3]), st.integers(2, 5))
+def test_every_network_builds_trains_and_has_its_predicted_size(params, channels, classes):
+    network = build(params, channels, classes)
+    logits = network(255 * torch.rand(2, channels, params.image_size, params.image_size))
+    logits.sum().backward()
+    assert logits.shape == (2, classes) and logits.isfinite().all()
+    assert count(network) == cnn_size(params, channels, classes).parameters
+
+
+@pytest.mark.parametrize("backbone", ["mobilenetv3_small_100.lamb_in1k", "vit_small_patch14_dinov2.lvd142m"])
+def test_a_backbone_takes_grey_images_and_gives_a_map(backbone):
+    network = build(Params(family="pretrained", backbone=backbone, image_size=56, dense_layers=1), 1, 3)
+    images = 255 * torch.rand(2, 1, 56, 56)
+    assert network(images).shape == (2, 3)
+    assert network.body(images).dim() == 4
+
+
+def test_training_settings_are_no_part_of_an_architecture():
+    plain = Params(conv_layers=2)
+    assert plain.architecture == Params(conv_layers=2, epochs=3, learning_rate=0.1, flips="all").architecture
+    changes = {"conv_layers": 3, "dense_layers": 1, "layer_size": 8, "image_size": 32, "pooling_head": "max"}
+    names = {plain.model_copy(update={name: value}).architecture for name, value in changes.items()}
+    assert len(names - {plain.architecture}) == len(changes)

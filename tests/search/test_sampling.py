@@ -1,0 +1,69 @@
+import math
+
+import pytest
+
+from bench.models.blueprint import cnn_size
+from bench.params import Params
+from bench.records import Epoch, Scores, Trial
+from bench.search.cost import CostModel
+from bench.search.pruning import Pruner
+from bench.search.sampler import Sampler
+from bench.space import Range, Space
+
+SPACE = Space("cnn", {"learning_rate": Range(min=1e-5, max=1.0, log=True), "layer_size": (4, 8), "epochs": (10,)})
+
+
+def ended(number, params, *losses):
+    scores = [Scores(loss=loss, accuracy=0.5, precision=0.5, recall=0.5, f1=0.5) for loss in losses]
+    history = [Epoch(number=n + 1, train_loss=1, learning_rate=1, validation=s) for n, s in enumerate(scores)]
+    fixed = {"seed": 0, "parameter_count": 1, "train_images": 1, "started": 0, "ended": 0}
+    return Trial(number=number, state="complete", params=params, history=history, scores=scores[-1], **fixed)
+
+
+def search(sampler, count):
+    trials = []
+    for number in range(count):
+        params = sampler.next_sample(lambda params: params)
+        trials.append(ended(number, params, abs(math.log10(params.learning_rate) + 3)))
+        sampler.observe(trials[-1])
+    return trials
+
+
+def test_tpe_closes_in_on_the_optimum_also_past_its_history_limit():
+    tpe, random = (search(Sampler(SPACE, [], 0, method), 170)[-30:] for method in ("tpe", "random"))
+    assert sum(trial.loss for trial in tpe) < 0.6 * sum(trial.loss for trial in random)
+
+
+def test_a_continued_study_draws_new_samples():
+    stored = search(Sampler(SPACE, [], 0), 2)
+    rates = [trial.params.learning_rate for trial in stored + search(Sampler(SPACE, stored, 0), 2)]
+    assert len(set(rates)) == 4
+
+
+def test_no_configuration_is_proposed_twice_even_while_it_runs():
+    sampler = Sampler(Space("cnn", {"layer_size": (4, 8), "epochs": (1, 2)}), [], 0)
+    proposals = [sampler.next_sample(lambda params: params) for _ in range(5)]
+    assert len(set(proposals[:4])) == 4 and proposals[4] is None
+
+
+def test_a_start_changes_the_best_trial_so_far_and_stays_in_the_space():
+    sampler = Sampler(SPACE, [ended(0, Params(learning_rate=0.02, layer_size=4), 0.1)], 0)
+    sampler.starts.append({"layer_size": 64})
+    assert sampler.next_start(lambda params: params) == Params(learning_rate=0.02, layer_size=8)
+
+
+def test_pruning_compares_equal_shares_of_the_schedule():
+    pruner = Pruner()
+    for number, epochs in enumerate((10, 20, 40)):
+        assert pruner.bars(100) == {}
+        pruner.observe(ended(number, Params(epochs=epochs), *(1 - (e + 1) / epochs for e in range(epochs))))
+    assert pruner.bars(100) == pytest.approx({40: 0.6, 70: 0.3})
+    assert pruner.bars(1) == {}
+
+
+def test_the_cost_model_learns_a_machine_whose_steps_cost_more_than_its_arithmetic():
+    shapes = [Params(conv_layers=3, layer_size=width, image_size=size) for width in (8, 64) for size in (32, 96)]
+    costs = CostModel()
+    for params in shapes * 15:
+        costs.observe(params, cnn_size(params, 3, 2), 1000, 0, seconds=2.0)
+    assert [costs.training(p, cnn_size(p, 3, 2), 1000, 0) for p in shapes] == pytest.approx([2.0] * 4, rel=0.4)

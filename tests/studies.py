@@ -1,0 +1,81 @@
+"""Small datasets and studies that the tests of the whole product share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import bench
+from bench.search.store import read_trials
+from bench.study_folder import StudyFolder
+
+ROOT = Path(__file__).parent.parent
+PROGRAM = [sys.executable, str(ROOT / "run_bench.py")]
+SMALL_SPACE = """
+families = ["cnn"]
+
+[cnn]
+conv_layers = { min = 1, max = 2 }
+dense_layers = { min = 0, max = 1 }
+layer_size = [4, 8]
+learning_rate = { min = 0.003, max = 0.03, log = true }
+epochs = { min = 3, max = 6 }
+image_size = 16
+convs_per_layer = 1
+batch_size = 16
+pooling_head = "max"
+flips = "horizontal"
+rotation = 0
+start = []
+"""
+
+
+def draw_stripes(folder, counts=(40, 40), seed=0, noise=45):
+    """A class folder for each count: noisy stripes that run across or down."""
+    random = np.random.default_rng(seed)
+    for label, count in enumerate(counts):
+        home = folder / ("across", "down")[label]
+        home.mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            wave = 128 + 50 * np.sin(np.arange(16) * random.uniform(1, 2) + random.uniform(0, 6))
+            pixels = (wave[None, :, None] if label else wave[:, None, None]) + random.normal(0, noise, (16, 16, 3))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(home / f"{seed}-{number}.png")
+    return folder
+
+
+class SmallStudy:
+    def __init__(self, home, data):
+        self.home, self.data, self.results = home, data, home / "results"
+        self.file = home / "small.toml"
+        self.file.write_text(SMALL_SPACE)
+
+    def edit(self, old, new):
+        assert old in self.file.read_text()
+        self.file.write_text(self.file.read_text().replace(old, new))
+
+    def append(self, text):
+        self.file.write_text(self.file.read_text() + text)
+
+    def run(self, **options):
+        defaults = {"data": self.data, "results": self.results, "tracking_uri": "off", "workers": 1, "device": "cpu"}
+        return bench.run_study(self.file, quiet=True, **defaults | options)
+
+    def command(self, *options):
+        return [*PROGRAM, *map(str, ["--study", self.file, "--data", self.data, "--results", self.results, *options])]
+
+    def folder(self, name="small"):
+        return StudyFolder(self.results / name)
+
+    def trials(self, name="small"):
+        return read_trials(self.folder(name))
+
+
+def repeatable(trial):
+    """What a seed decides, without the times."""
+    return trial.model_dump(exclude={"started", "ended", "timing"})
+
+
+def run_program(*arguments, **options):
+    return subprocess.run([*PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options)

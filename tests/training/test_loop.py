@@ -1,0 +1,127 @@
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn import metrics
+
+from bench.errors import UserError
+from bench.models.blueprint import Blueprint
+from bench.models.families import build_network
+from bench.params import Params
+from bench.records import Scores
+from bench.report.calibration import image_weights
+from bench.training import batches
+from bench.training.augment import augment
+from bench.training.device import Device
+from bench.training.loop import _draw_epoch, train
+from bench.training.metrics import score
+from bench.training.schedule import Schedule
+from bench.training.task import Rows, Task
+
+CPU = Device.choose("cpu", "float32")
+LABELS = np.arange(97) % 2
+PIXELS = (np.random.default_rng(0).normal(100, 40, (97, 8, 8, 3)) + 25 * LABELS[:, None, None, None]).clip(0, 255)
+TASK = Task(train=Rows(np.arange(65), LABELS[:65]), validation=Rows(np.arange(65, 97), LABELS[65:]), seed=1)
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="there is no MPS device")
+
+
+def fit(task=TASK, device=CPU, report=lambda epoch: None, **changes):
+    settings = {"conv_layers": 1, "layer_size": 4, "dense_layers": 1, "image_size": 8, "normalisation": "batch"}
+    params = Params(**settings | {"learning_rate": 0.01, "epochs": 8} | changes)
+    torch.manual_seed(0)
+    model = build_network(Blueprint(params=params, channels=3, classes=2, mean=[110] * 3, deviation=[40] * 3))
+    return model, train(model, params, PIXELS.astype(np.uint8), task, device, report)
+
+
+@pytest.mark.parametrize("kind", ["cpu", pytest.param("cuda", marks=needs_cuda), pytest.param("mps", marks=needs_mps)])
+def test_it_learns_and_reports_each_epoch_though_one_image_is_left_over(kind):
+    reported = []
+    _, outcome = fit(device=Device.choose(kind), report=reported.append, flips="all", shift=0.1, schedule="one_cycle")
+    assert outcome.state == "complete" and outcome.scores.accuracy > 0.9
+    assert [epoch.number for epoch in reported] == list(range(1, 9))
+    assert outcome.images_seen == 8 * 65 and outcome.peak_memory_mb > 0
+
+
+@needs_cuda
+def test_streaming_to_a_gpu_gives_the_batches_of_resident_data(monkeypatch):
+    device, rows = Device.choose("cuda"), np.arange(10, 50)
+    resident = batches.Batches(PIXELS.astype(np.uint8), rows, device)
+    monkeypatch.setattr(batches, "SHARE_OF_FREE_GPU_MEMORY", 0)
+    streamed = batches.Batches(PIXELS.astype(np.uint8), rows, device)
+    assert torch.equal(*(source.take(source.place(np.array([3, 1]))) for source in (resident, streamed)))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+def test_an_absent_device_is_the_users_mistake():
+    with pytest.raises(UserError, match="--device cuda"):
+        Device.choose("cuda")
+
+
+def test_a_seed_repeats_and_another_differs():
+    first, again, other = (fit(replace(TASK, seed=seed), rotation=10)[1].history for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_early_stopping_keeps_the_best_weights():
+    noise = replace(TASK, train=Rows(TASK.train.rows, np.random.default_rng(1).integers(0, 2, 65)))
+    model, outcome = fit(noise, epochs=60, patience=3, monitor="accuracy")
+    accuracies = [epoch.validation.accuracy for epoch in outcome.history]
+    assert len(accuracies) == np.argmax(accuracies) + 4 < 60
+    held_out = batches.Batches(PIXELS.astype(np.uint8), TASK.validation.rows, CPU)
+    np.testing.assert_array_equal(batches.outputs(model, held_out, CPU), outcome.logits)
+    assert outcome.scores.accuracy == max(accuracies)
+
+
+def test_divergence_pruning_and_the_deadline_are_each_marked():
+    assert fit(learning_rate=1e30, normalisation="none")[1].state == "failed"
+    assert fit(replace(TASK, deadline=time.time() - 1))[1].state == "cut_off"
+    pruned = fit(replace(TASK, loss_bars={2: 9.0, 3: 0.0}))[1]
+    assert (pruned.state, len(pruned.history)) == ("pruned", 3)
+
+
+def test_a_paced_training_anneals_by_its_deadline(monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr("bench.training.loop.time", type("Clock", (), {"time": lambda: next(ticks)}))
+    _, outcome = fit(replace(TASK, validation=None, deadline=30, paced=True), epochs=1000, schedule="one_cycle")
+    assert outcome.state == "complete" and len(outcome.history) == 10
+    assert outcome.history[-1].learning_rate < 0.01 * 0.01
+
+
+def test_the_rate_falls_on_a_plateau_to_its_floor():
+    settings = {"plateau_patience": 2, "min_learning_rate": 0.005, "min_change": 0.01}
+    schedule, rates = Schedule(Params(schedule="plateau", learning_rate=0.1, **settings)), []
+    for loss in (1.0, 0.5, 0.499, 0.498, 0.6, 0.6, 0.6):
+        schedule.observe(Scores(loss=loss, accuracy=0, precision=0, recall=0, f1=0))
+        rates.append(schedule.learning_rate(0.5))
+    assert rates == pytest.approx([0.1, 0.1, 0.1, 0.01, 0.01, 0.005, 0.005])
+
+
+def test_an_epoch_has_each_image_once_or_evens_out_the_classes():
+    labels, random = np.repeat([0, 1], [950, 50]), np.random.default_rng(0)
+    assert sorted(_draw_epoch(image_weights(labels, 0), random)) == list(range(1000))
+    assert labels[_draw_epoch(image_weights(labels, 1), random)].mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_flips_give_exactly_the_symmetries_of_the_square():
+    image = 255 * torch.rand(1, 3, 6, 6)
+    symmetries = [side.rot90(turns, (2, 3)) for side in (image, image.flip(3)) for turns in range(4)]
+    for flips, expected in (("horizontal", {0, 4}), ("all", set(range(8)))):
+        changed = augment(image.repeat(200, 1, 1, 1), Params(flips=flips))
+        distances = torch.stack([(changed - symmetry).abs().amax((1, 2, 3)) for symmetry in symmetries])
+        assert distances.amin(0).max() < 0.01 and set(distances.argmin(0).tolist()) == expected
+
+
+@pytest.mark.parametrize(("classes", "present"), [(2, 2), (5, 5), (5, 4)])
+def test_scores_agree_with_scikit_learn(classes, present):
+    random = np.random.default_rng(classes)
+    labels = random.integers(0, present, 300)
+    logits = (random.normal(size=(300, classes)) + np.eye(classes)[labels]).astype(np.float32)
+    scores, predicted = score(logits, labels, 0, 1), logits.argmax(1)
+    macro = metrics.precision_recall_fscore_support(labels, predicted, labels=range(present), average="macro")
+    positive = metrics.precision_recall_fscore_support(labels, predicted, labels=[1], average="macro")
+    assert scores.accuracy == pytest.approx(metrics.accuracy_score(labels, predicted))
+    assert (scores.precision, scores.recall, scores.f1) == pytest.approx(macro[:3])
+    assert (scores.positive_precision, scores.positive_recall, scores.positive_f1) == pytest.approx(positive[:3])
