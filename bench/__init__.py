@@ -7,12 +7,13 @@ from bench.errors import UserError
 
 if TYPE_CHECKING:
     from bench.export.model import load_model
+    from bench.export.standalone import export_model
     from bench.study import run_study
 
-__all__ = ["UserError", "load_model", "run_study"]
+__all__ = ["UserError", "export_model", "load_model", "run_study"]
 
 # Imported on first use, so that `--help` and the child processes start at once.
-_HOMES = {"load_model": "bench.export.model", "run_study": "bench.study"}
+_HOMES = {"export_model": "bench.export.standalone", "load_model": "bench.export.model", "run_study": "bench.study"}
 
 
 def __getattr__(name: str) -> Any:

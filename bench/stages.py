@@ -138,6 +138,8 @@ class Stages:
             f"Split: {len(split.train):,} to train, {len(split.validation):,} to validate, {len(split.test):,} to "
             f"test. Workers: {run.workers} on {run.device}, {run.precision}."
         )
+        if data.limit and len(bench.all_rows) == data.limit:
+            bench.note(f"--limit kept a stratified sample of {data.limit:,} training and validation images.")
         if len(bench.search_rows) < len(bench.all_rows):
             bench.note(f"The search and the finals used a stratified sample of {len(bench.search_rows):,} images.")
         return bench

@@ -53,7 +53,7 @@ def test_a_study_leaves_its_files_and_only_the_finalists_weights(finished):
     assert len(finalists) >= 2 and summary.ranking[: len(finalists)] == finalists
     assert [entry.score.value for entry in finalists] == sorted((e.score.value for e in finalists), reverse=True)
     assert {path.name for path in folder.finalists.iterdir()} == {str(entry.trial) for entry in finalists}
-    assert {path.name for path in folder.best.iterdir()} == {"model.json", "model.safetensors"}
+    assert {path.name for path in folder.best.iterdir()} == {"model.json", "model.onnx", "model.safetensors"}
     assert folder.read_summary() == summary == rank_stored(folder)[0]
     assert summary.best.test.trained_on == 80
     with (folder.path / "trials.csv").open(encoding="utf-8-sig") as file:
@@ -268,7 +268,7 @@ def test_spawned_workers_start_from_a_script_without_a_main_guard(study):
         "import bench, bench.search.workers.local as local\n"
         "local.START_METHOD = 'spawn'\n"
         "print('once')\n"
-        f"bench.run_study('small.toml', data={str(study.data)!r}, trials=1, workers=1, tracking_uri='off', quiet=True)\n"
+        f"bench.run_study('small.toml', data={str(study.data)!r}, trials=1, tracking_uri='off', quiet=True)\n"
     )
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     result = subprocess.run([sys.executable, script], cwd=study.home, env=environment, capture_output=True, text=True)

@@ -112,9 +112,9 @@ def _progress_of_long_work() -> Iterator[Progress]:
 
 
 def _name_unreadable(name: str, reason: Exception) -> None:
-    from bench.export.wording import printable
+    from bench.report.notation import one_line
 
-    print(printable(f"Skipped {name}: {reason}"), file=sys.stderr)
+    print(one_line(f"Skipped {name}: {reason}"), file=sys.stderr)
 
 
 def _count_unreadable(read: int, given: int) -> None:

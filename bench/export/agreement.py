@@ -23,6 +23,10 @@ RELATIVE_TOLERANCE = 5e-3
 ABSOLUTE_TOLERANCE = 1e-7
 
 
+def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    return np.allclose(found, expected, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE)
+
+
 def check_agreement(folder: Path, description: ModelDescription, samples: Sequence[Picture]) -> float:
     """Returns the largest difference in any probability."""
     reference = Model(folder, description, TorchRuntime(folder, description, "cpu"))
@@ -34,7 +38,7 @@ def check_agreement(folder: Path, description: ModelDescription, samples: Sequen
                 file.write_bytes(base64.b64decode(samples[index * len(samples) // batch_size].jpeg))
             expected, found = reference.probabilities(files), _run_example(folder, files)
             difference = float(np.abs(found - expected).max())
-            if not np.allclose(found, expected, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE):
+            if not agree(found, expected):
                 raise _refusal(f"ONNX and torch differ by {difference:.2g} at batch size {batch_size}")
             largest = max(largest, difference)
     return largest

@@ -7,8 +7,9 @@ from pathlib import Path
 from bench.evaluation import Alarms
 from bench.export.agreement import BATCH_SIZES
 from bench.export.bundle import ModelDescription
-from bench.export.wording import GENERATED, percent, printable, with_interval
+from bench.export.wording import GENERATED, with_interval
 from bench.records import METRIC_NAMES
+from bench.report.notation import one_line, percent
 from bench.summary import Summary
 
 CARD_FILE = "README.md"
@@ -153,4 +154,4 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~#$])", r"\\\1", printable(text))
+    return re.sub(r"([\\`*_\[\]<>|&~#$])", r"\\\1", one_line(text))

@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from bench.atomic import atomic_path
 from bench.export.bundle import ModelDescription
 from bench.export.ownership import PICTURE_MARK
-from bench.export.wording import GENERATED, printable
+from bench.export.wording import GENERATED
+from bench.report.notation import one_line
 
 INK, FAINT, RIGHT, WRONG = "#1f2328", "#59636e", "#1a7f37", "#cf222e"
 MARGIN = 20
@@ -27,7 +28,7 @@ def write(
     image: Image.Image, position: tuple[int, int], text: str, size: int, colour: str, width: int | None = None
 ) -> int:
     """One line from its left end on the baseline, shortened in the middle to fit `width`. Returns where it ends."""
-    text, font = _lettering(printable(text), size)
+    text, font = _lettering(one_line(text), size)
     shown, kept = text, len(text) // 2
     while kept > 1 and font.getlength(shown) > (width or image.width - position[0]):
         kept -= 1

@@ -1,22 +1,36 @@
 """Adds `model.onnx` to a model folder."""
 
 import io
+import tempfile
 import warnings
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 
 from bench.atomic import write_atomically
 from bench.errors import UserError
-from bench.export.bundle import read_description
-from bench.export.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, onnx_metadata
+from bench.export.agreement import agree
+from bench.export.bundle import ModelDescription, read_description, write_model
+from bench.export.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, OnnxRuntime, onnx_metadata
 from bench.export.torch_runtime import Classifier
 
 OPSET = 18
 
 
-def add_onnx(folder: Path) -> None:
+def checked_onnx(description: ModelDescription, weights: bytes, examples: np.ndarray) -> bytes:
+    """For a study's `best/`, where it lets `predict` answer without importing torch."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_model(folder, description, weights)
+        expected = add_onnx(folder)(torch.from_numpy(examples)).numpy()
+        if not agree(OnnxRuntime(folder / ONNX_FILE, description)(examples), expected):
+            raise UserError("ONNX and torch give different answers")
+        return (folder / ONNX_FILE).read_bytes()
+
+
+def add_onnx(folder: Path) -> Classifier:
     """One file for any batch size, with the standardising, the temperature and the softmax inside."""
     description = read_description(folder)
     size, channels = description.preprocessing.size, description.preprocessing.channels
@@ -43,3 +57,4 @@ def add_onnx(folder: Path) -> None:
     model = onnx.load_from_string(graph.getvalue())
     onnx.helper.set_model_props(model, onnx_metadata(description))
     write_atomically(folder / ONNX_FILE, model.SerializeToString())
+    return classifier

@@ -11,7 +11,7 @@ from bench.export.grad_cam import heat_map
 from bench.export.model import Model
 from bench.export.predictions import UNKNOWN, Predictions, true_classes
 from bench.export.torch_runtime import Classifier
-from bench.export.wording import percent
+from bench.report.notation import percent
 
 MAX_PHOTOS = 24
 COLUMNS = 3

@@ -8,8 +8,9 @@ from rich.cells import cell_len
 from bench.export.bundle import ModelDescription
 from bench.export.predictions import UNKNOWN, Predictions, true_classes
 from bench.export.tiles import TiledPhoto, commonest_first
-from bench.export.wording import GENERATED, percent, printable, with_interval
+from bench.export.wording import GENERATED, with_interval
 from bench.report.metrics import class_scores, confusion_matrix, wilson
+from bench.report.notation import one_line, percent
 
 
 def prediction_table(predictions: Predictions) -> Iterator[str]:
@@ -48,14 +49,14 @@ def tile_summary(photo: TiledPhoto) -> str:
     tiles = photo.tiles
     left, top, right, bottom = photo.boxes[0]
     line = (
-        f"{printable(photo.photo.name)} ({photo.size[0]}×{photo.size[1]}), "
+        f"{one_line(photo.photo.name)} ({photo.size[0]}×{photo.size[1]}), "
         f"{_count(len(photo.boxes), 'tile')} of {right - left}×{bottom - top}: {_shares(tiles)}"
     )
     for sought in photo.sought:
         peak = int(tiles.probabilities[:, sought].argmax())
         x, y = photo.boxes[peak][:2]
         line += (
-            f"\n  {printable(tiles.classes[sought])} is likeliest at x={x}, y={y} "
+            f"\n  {one_line(tiles.classes[sought])} is likeliest at x={x}, y={y} "
             f"({percent(tiles.probabilities[peak, sought])})"
         )
     return line
@@ -64,7 +65,7 @@ def tile_summary(photo: TiledPhoto) -> str:
 def model_notes(description: ModelDescription, threshold: float | None) -> Iterator[str]:
     threshold = description.threshold if threshold is None else threshold
     if threshold is not None:
-        yield f"An image is {printable(str(description.positive))} when its probability reaches {threshold:.4g}."
+        yield f"An image is {one_line(str(description.positive))} when its probability reaches {threshold:.4g}."
     if description.generated_data:
         yield GENERATED
 
@@ -72,7 +73,7 @@ def model_notes(description: ModelDescription, threshold: float | None) -> Itera
 def _shares(predictions: Predictions) -> str:
     counts = np.bincount(predictions.chosen)
     return ", ".join(
-        f"{counts[index]:,} {printable(predictions.classes[index])} ({counts[index] / counts.sum():.1%})"
+        f"{counts[index]:,} {one_line(predictions.classes[index])} ({counts[index] / counts.sum():.1%})"
         for index in commonest_first(predictions.chosen)
     )
 
@@ -82,7 +83,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]], numeric: set[int]) -> Iterator[str]:
-    cells = [[printable(cell) for cell in row] for row in rows]
+    cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))

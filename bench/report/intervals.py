@@ -5,7 +5,9 @@ The runs' variance is that between folds and repeats. The two are added, which c
 excess pays for the overlap of the folds' training sets, which no estimate can see (Bengio and Grandvalet, 2004).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.special import stdtrit
@@ -54,32 +56,40 @@ class Judge:
             size = min(size, estimate.value * (1 - estimate.value) / variance * (Z / quantile) ** 2)
         return wilson(estimate.value * size, size).model_copy(update={"value": estimate.value})
 
-    def difference(self, first: np.ndarray, second: np.ndarray, comparisons: int = 1) -> Interval:
-        """`first` minus `second`. All of `comparisons` such intervals hold together (Bonferroni)."""
+    def difference(
+        self, first: np.ndarray, second: np.ndarray, comparisons: int = 1, peers: Sequence[np.ndarray] = ()
+    ) -> Interval:
+        """`first` minus `second`. All of `comparisons` such intervals hold together (Bonferroni).
+
+        A few folds say little about the variance between runs, so it is also estimated from all pairs of `peers`:
+        networks of the same kind, these two among them. The larger estimate is used.
+        """
         estimate = self.estimate(first) - self.estimate(second)
         # Two imagined disagreements, so that agreeing on a few images is not taken for being equal.
-        variance, freedom = self._variance(estimate, floor=2 / self._effective_size() ** 2)
+        variance, freedom = self._variance(estimate, 2 / self._effective_size() ** 2, list(map(self.estimate, peers)))
         reach = stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons)) * variance**0.5
         value = estimate.value
         return Interval(value=value, low=max(-1.0, value - reach), high=min(1.0, value + reach))
 
-    def _variance(self, estimate: Estimate, floor: float) -> tuple[float, float]:
-        """With its degrees of freedom, by Satterthwaite's rule."""
+    def _variance(self, estimate: Estimate, floor: float, peers: Sequence[Estimate] = ()) -> tuple[float, float]:
+        """With its degrees of freedom."""
         by_group = np.bincount(np.unique(self.groups, return_inverse=True)[1], estimate.influence.mean(axis=0))
-        freedom = max(1, len(by_group) - 1)
-        parts = [(float(by_group @ by_group) * len(by_group) / freedom + floor, freedom)]
-        if self.folds is not None:
-            runs = np.concatenate(
-                [
-                    value + np.bincount(folds, influence) * (folds.max() + 1)
-                    for value, folds, influence in zip(
-                        estimate.repeat_values, self.folds, estimate.influence, strict=True
-                    )
-                ]
-            )
-            parts.append((float(runs.var(ddof=1)) / len(runs), len(runs) - 1))
-        variance = sum(part for part, _ in parts)
-        return variance, max(1.0, variance**2 / max(sum(part**2 / freedom for part, freedom in parts), 1e-300))
+        image_freedom = max(1, len(by_group) - 1)
+        images = float(by_group @ by_group) * len(by_group) / image_freedom + floor
+        if self.folds is None:
+            return images, image_freedom
+        pooled = [self._between_runs(first - second) for first, second in combinations(peers, 2)]
+        runs = max(self._between_runs(estimate), float(np.mean(pooled or [0.0])))
+        run_freedom = (len(self.folds) * (self.folds.max() + 1) - 1) * max(1, len(peers) - 1)
+        satterthwaite = (images + runs) ** 2 / max(images**2 / image_freedom + runs**2 / run_freedom, 1e-300)
+        # That rule grows bold just when a few runs agree by luck, so it is capped.
+        return images + runs, max(1.0, min(satterthwaite, 2 * run_freedom))
+
+    def _between_runs(self, estimate: Estimate) -> float:
+        assert self.folds is not None
+        repeats = zip(estimate.repeat_values, self.folds, estimate.influence, strict=True)
+        runs = np.concatenate([value + np.bincount(folds, part) * (folds.max() + 1) for value, folds, part in repeats])
+        return float(runs.var(ddof=1)) / len(runs)
 
     def _effective_size(self) -> float:
         """Kish's: a macro average over a rare class is as uncertain as that class is small."""

@@ -99,7 +99,8 @@ def _judge(
 
 def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -> list[Entry]:
     by_number = {trial.number: trial for trial in trials}
-    judged = [(by_number[c.trial], _evidence(manifest, outcome, c)) for c in outcome.contenders] if outcome else []
+    contenders = outcome.contenders if outcome else []
+    judged = [(by_number[c.trial], _evidence(manifest, outcome, c, by_number)) for c in contenders if outcome]
     taken = {trial.params.architecture for trial, _ in judged}
     screened = [trial for trial in Leaders(manifest.aim, trials).ranked() if trial.params.architecture not in taken]
     counts = Counter(trial.params.architecture for trial in trials)
@@ -120,7 +121,7 @@ def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -
     ]
 
 
-def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender) -> dict:
+def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender, trials: dict[int, Trial]) -> dict:
     """The fields of an entry that come from the finals and the test."""
     winner, count = outcome.contenders[0], len(outcome.contenders)
     fields: dict = {"latency": contender.latency, "test": test_result(manifest, outcome.test, contender.test)}
@@ -129,7 +130,9 @@ def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender) -> dic
         fields |= {"status": "finalist", "score": judge.score(predicted), "finals_loss": contender.loss}
         if contender is not winner:
             # The best was chosen on these runs, so every pair counts as a comparison.
-            gap = judge.difference(np.array(winner.predicted), predicted, comparisons=count * (count - 1) // 2)
+            families = {trials[one.trial].params.family for one in (winner, contender)}
+            peers = [np.array(c.predicted) for c in outcome.contenders if trials[c.trial].params.family in families]
+            gap = judge.difference(np.array(winner.predicted), predicted, count * (count - 1) // 2, peers)
             fields |= {"behind_best": gap, "separable": gap.low > 0}
             fields["test_behind_best"] = _test_gap(manifest, outcome, contender.test, comparisons=count - 1)
     return fields
@@ -170,7 +173,7 @@ def _fastest(ranking: list[Entry], tolerance: float) -> tuple[int | None, list[s
             return entry.trial, undecided[:1]
         if gap.value <= tolerance or not entry.separable:
             undecided.append(
-                f"{entry.architecture} is faster, but the data is too scarce to show that it is within the "
+                f"Rank {entry.rank} is faster, but the data is too scarce to show that it is within the "
                 f"tolerance: it may be up to {100 * gap.high:.1f} points behind the best."
             )
     return None, []

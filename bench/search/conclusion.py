@@ -27,7 +27,7 @@ def conclude(runner: TrialRunner, folder: StudyFolder, holds_finals: bool) -> Ou
     else:
         finals = None
         if holds_finals:
-            bench.note("There was no time for finals, so the ranking rests on the search's lucky scores: raise --time.")
+            bench.note("A longer --time would leave room for finals.")
         models = [model_of_trial(bench, leader, latencies[leader.number], runner.kept.get(leader.number))]
 
     bench.manifest = count_test_use(bench.manifest, folder, settled=None)

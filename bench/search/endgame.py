@@ -105,7 +105,11 @@ def image_test_seconds(bench: Workbench, trial: Trial) -> float:
 def closing_seconds(bench: Workbench, trials: list[Trial]) -> float:
     """On the clock, after the last fit: the test scores and the model folders."""
     backbones = sum(trial.params.family == "pretrained" for trial in trials)
-    return 1.1 * testing_seconds(bench, trials) / bench.workers + SECONDS_TO_SHIP_A_BACKBONE * backbones + 0.2
+    return (
+        1.1 * testing_seconds(bench, trials) / bench.workers
+        + SECONDS_TO_SHIP_A_BACKBONE * (backbones + 4 * bool(backbones))
+        + 0.5
+    )
 
 
 def last_fit_seconds(bench: Workbench, trials: list[Trial]) -> float:

@@ -120,7 +120,6 @@ def hold_finals(
     for trial in plan.finalists:
         futures = runs[trial.number]
         if any(future.exception() or future.result().outcome.state != "complete" for future in futures):
-            bench.note(f"{trial.params.architecture} is only screened: one of its finals failed or ran out of time.")
             continue
         logits = np.zeros((*folds.shape, len(dataset.classes)), np.float32)
         for index, future in enumerate(futures):
@@ -131,6 +130,8 @@ def hold_finals(
         weights = futures[0].result().weights
         models.append(Model(trial, latencies[trial.number], weights, images, training, rows, logits).calibrated(bench))
 
+    if dropped := len(plan.finalists) - len(models):
+        bench.note(f"Of {len(runs)} finalists, {dropped} stayed screened: a run of theirs failed or ran out of time.")
     labels, groups = dataset.labels[rows], dataset.groups[rows]
     judge = Judge(labels, groups, len(dataset.classes), bench.aim.metric, bench.positive)
     models.sort(key=lambda model: (-round(judge.estimate(model.logits.argmax(axis=2)).value, 12), model.loss))

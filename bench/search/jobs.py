@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.array_file import ArrayFile
+from bench.export.bundle import ModelDescription
 from bench.models.blueprint import Blueprint
 from bench.params import Frozen
 from bench.records import Timing
@@ -109,3 +110,13 @@ class AttachBackbone(Job):
 
     blueprint: Blueprint
     weights: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertToOnnx(Job):
+    """Gives the bytes of `model.onnx`, from the safetensors of a whole network."""
+
+    description: ModelDescription
+    weights: bytes
+    examples: np.ndarray
+    """Pixels on which the graph must agree with torch."""

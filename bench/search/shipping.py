@@ -10,9 +10,10 @@ from PIL import Image
 
 from bench.atomic import atomic_folder, write_atomically
 from bench.export.bundle import ModelDescription, Preprocessing, write_model
+from bench.export.runtime import ONNX_FILE
 from bench.report.ranking import test_result
 from bench.search.finals import Model
-from bench.search.jobs import AttachBackbone
+from bench.search.jobs import AttachBackbone, ConvertToOnnx
 from bench.search.operating_point import choose_threshold
 from bench.search.testing import Scored, test_images
 from bench.search.workbench import Workbench
@@ -20,12 +21,13 @@ from bench.space import ends_or_choices
 from bench.study_folder import StudyFolder
 from bench.summary import Picture, Pictures
 
+ONNX_EXAMPLES = 3
 PICTURE_SIZE = 128
 MOST_SAMPLES, SAMPLES_A_CLASS, MISTAKES = 100, 6, 12
 MOST_SECONDS_FOR_PICTURES = 0.7
 
 
-def write_model_folder(bench: Workbench, model: Model, scored: Scored, folder: Path) -> None:
+def write_model_folder(bench: Workbench, model: Model, scored: Scored, folder: Path) -> tuple[ModelDescription, bytes]:
     params, data, weights = model.trial.params, bench.manifest.data, model.weights
     blueprint = bench.blueprint(params)
     if params.uses_frozen_features:
@@ -52,16 +54,29 @@ def write_model_folder(bench: Workbench, model: Model, scored: Scored, folder: P
     )
     folder.mkdir(exist_ok=True)
     write_model(folder, description, weights)
+    return description, weights
 
 
 def ship(bench: Workbench, folder: StudyFolder, models: list[Model], scored: list[Scored]) -> None:
     """Only these weights stay on disk. The first model is the winner."""
+    winner, conversion = models[0], None
     with atomic_folder(folder.finalists) as scratch:
         for model, scores in zip(models, scored, strict=True):
-            write_model_folder(bench, model, scores, scratch / str(model.trial.number))
-    with atomic_folder(folder.best) as scratch:
-        shutil.copytree(folder.kept_model(models[0].trial.number), scratch, dirs_exist_ok=True)
+            description, weights = write_model_folder(bench, model, scores, scratch / str(model.trial.number))
+            if conversion is None:
+                rows = bench.train_rows[:ONNX_EXAMPLES]
+                examples = bench.dataset.pixels(winner.trial.params.image_size, rows).open()[rows]
+                job = ConvertToOnnx(description=description, weights=weights, examples=examples)
+                conversion = bench.dispatcher.submit(job)
     write_atomically(folder.pictures, _pictures(bench, scored[0]).model_dump_json())
+    assert conversion
+    with atomic_folder(folder.best) as scratch:
+        shutil.copytree(folder.kept_model(winner.trial.number), scratch, dirs_exist_ok=True)
+        bench.dispatcher.finish([conversion])
+        if error := conversion.exception():
+            bench.note(f"The winner has no ONNX form ({error}), so `predict` will run it with torch.")
+        else:
+            (scratch / ONNX_FILE).write_bytes(conversion.result())
 
 
 def _pictures(bench: Workbench, scored: Scored) -> Pictures:

@@ -22,7 +22,7 @@ def test_class_folders_give_the_truth_and_the_metrics(command, spot_model, label
     lines = [line.split() for line in command("predict", spot_model, labelled).out.splitlines()]
     assert [line[0] for line in lines if line[-1:] == ["NO"]] == [str(labelled / "clean" / "2.png")]
     assert any(line[:2] == ["Accuracy", "83.33%"] for line in lines)
-    assert ["clean", "3", "100.00%", "66.67%", "80.00%"] in lines
+    assert ["clean", "3", "100%", "66.67%", "80.00%"] in lines
     assert ["macro", "average", "6", "87.50%", "83.33%", "82.86%"] in lines
 
 

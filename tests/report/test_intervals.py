@@ -15,13 +15,13 @@ STUDIES = 400
 AT_LEAST = 0.95 - 2.5 * (0.95 * 0.05 / STUDIES) ** 0.5
 
 
-def simulate(random, accuracies, images, seed_spread, metric="accuracy", rare=0.5, copies=1, folds=3, repeats=1):
+def simulate(random, accuracies, images, seed_spreads, metric="accuracy", rare=0.5, copies=1, folds=3, repeats=1):
     """Each image has a difficulty that all networks share, and each run a skill that its seed gives it."""
     groups = np.arange(images) // copies
     labels = (np.arange(images) // copies < rare * images / copies).astype(np.int64)
     fold_of = np.stack([random.permutation(groups.max() + 1)[groups] % folds for _ in range(repeats)])
     difficulty, predictions = random.normal(size=images)[groups], []
-    for accuracy in accuracies:
+    for accuracy, seed_spread in zip(accuracies, np.broadcast_to(seed_spreads, len(accuracies)), strict=True):
         skill = random.normal(0, seed_spread, (repeats, folds))[np.arange(repeats)[:, None], fold_of]
         margin = 0.8 * difficulty + 0.6 * random.normal(size=(repeats, images))[:, groups] + skill
         right = margin < norm.ppf(accuracy) * (1 + seed_spread**2) ** 0.5
@@ -37,14 +37,14 @@ def truth(metric, accuracy, rare):
 @pytest.mark.parametrize(
     ("accuracy", "settings"),
     [
-        (0.9, {"images": 200, "seed_spread": 0}),
-        (0.995, {"images": 200, "seed_spread": 0.1}),
-        (0.8, {"images": 2000, "seed_spread": 0.3}),
-        (0.8, {"images": 1000, "seed_spread": 0.2, "folds": 5, "repeats": 3}),
-        (0.9, {"images": 600, "seed_spread": 0, "copies": 6}),
-        (0.9, {"images": 600, "seed_spread": 0.1, "rare": 0.05, "metric": "balanced_accuracy"}),
-        (0.9, {"images": 600, "seed_spread": 0.1, "rare": 0.05, "metric": "f1"}),
-        (0.9, {"images": 600, "seed_spread": 0.1, "rare": 0.2, "metric": "positive_f1"}),
+        (0.9, {"images": 200, "seed_spreads": 0}),
+        (0.995, {"images": 200, "seed_spreads": 0.1}),
+        (0.8, {"images": 2000, "seed_spreads": 0.3}),
+        (0.8, {"images": 1000, "seed_spreads": 0.2, "folds": 5, "repeats": 3}),
+        (0.9, {"images": 600, "seed_spreads": 0, "copies": 6}),
+        (0.9, {"images": 600, "seed_spreads": 0.1, "rare": 0.05, "metric": "balanced_accuracy"}),
+        (0.9, {"images": 600, "seed_spreads": 0.1, "rare": 0.05, "metric": "f1"}),
+        (0.9, {"images": 600, "seed_spreads": 0.1, "rare": 0.2, "metric": "positive_f1"}),
     ],
 )
 def test_scores_and_differences_cover_the_truth(accuracy, settings):
@@ -69,12 +69,13 @@ def test_a_test_score_has_the_stated_rate_and_no_more():
     assert AT_LEAST <= np.mean(covered) <= 0.98
 
 
-@pytest.mark.parametrize("seed_spread", [0, 0.3])
-def test_equal_architectures_are_not_separable(seed_spread):
+@pytest.mark.parametrize("seed_spreads", [[0] * 5, [0.3] * 5, [0.2] * 2, [0.2] * 3, [0, 0, 0, 0.1, 0.2]])
+def test_equal_architectures_are_not_separable(seed_spreads):
     random, false_claims = np.random.default_rng(1), []
     for _ in range(STUDIES // 2):
-        judge, predictions = simulate(random, [0.9] * 5, 600, seed_spread)
-        gaps = [judge.difference(*pair, comparisons=10) for pair in combinations(predictions, 2)]
+        judge, predictions = simulate(random, [0.9] * len(seed_spreads), 600, seed_spreads)
+        pairs = list(combinations(predictions, 2))
+        gaps = [judge.difference(*pair, len(pairs), predictions) for pair in pairs]
         false_claims.append(any(gap.low > 0 or gap.high < 0 for gap in gaps))
     print(f"false claims {np.mean(false_claims):.3f}")
     assert np.mean(false_claims) <= 0.05
@@ -82,8 +83,10 @@ def test_equal_architectures_are_not_separable(seed_spread):
 
 def test_a_real_gap_is_found():
     random = np.random.default_rng(2)
-    studies = [simulate(random, [0.95, 0.85], 1000, 0.05, folds=5) for _ in range(100)]
-    assert np.mean([judge.difference(*pair, comparisons=10).low > 0 for judge, pair in studies]) > 0.9
+    studies = [simulate(random, [0.95, 0.88, 0.88, 0.88], 1000, 0.05) for _ in range(100)]
+    found = np.mean([judge.difference(*four[:2], 6, four).low > 0 for judge, four in studies])
+    print(f"found {found:.2f}")
+    assert found > 0.6
 
 
 def test_agreement_on_a_few_images_does_not_show_equality():

@@ -73,7 +73,7 @@ class Worker:
     def _probe(self, job: jobs.ProbeBackbone) -> jobs.Probe:
         extractor, device = self._extractor(job, job.name, job.image_size), self._device
         batch = _blank(job.image_size, 3, 6 if device.where.type == "cpu" else 64)
-        with FlopCounterMode(display=False) as counter, torch.no_grad():
+        with FlopCounterMode(display=False) as counter:
             features = extractor(batch[:1].to(device.where)).shape[1]
         return jobs.Probe(
             image_size=job.image_size,
@@ -161,6 +161,12 @@ class Worker:
         network = self._untrained(job, job.blueprint)
         network.head.load_state_dict(safetensors.torch.load(job.weights))
         return _serialise(network)
+
+    @_run.register
+    def _convert(self, job: jobs.ConvertToOnnx) -> bytes:
+        from bench.export.onnx_file import checked_onnx
+
+        return checked_onnx(job.description, job.weights, job.examples)
 
     def _report_at_intervals(self, epoch: Epoch) -> None:
         if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:
