@@ -4,6 +4,7 @@ from torch import nn
 
 from bench.models.blueprint import Blueprint, plan_convs
 from bench.models.network import Network, Standardise, dense_head
+from bench.models.one_dnn import ConvStack
 
 # A short training gives BatchNorm few steps: at torch's 0.1 its statistics lag, and good trials look bad.
 NORM_MOMENTUM = 0.25
@@ -26,7 +27,7 @@ def build(blueprint: Blueprint) -> Network:
     pool = nn.Sequential(nn.Flatten())
     if convs and params.pooling_head != "flatten":
         pool.insert(0, nn.AdaptiveMaxPool2d(1) if params.pooling_head == "max" else nn.AdaptiveAvgPool2d(1))
-    network = Network(nn.Sequential(*layers), pool, dense_head(blueprint, features))
+    network = Network(ConvStack(*layers), pool, dense_head(blueprint, features))
     if params.initialisation == "glorot":
         network.apply(_glorot)
     return network

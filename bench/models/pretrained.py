@@ -1,23 +1,13 @@
 """The `pretrained` family: a timm backbone, then dense layers."""
 
-import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from bench.models import one_dnn
 from bench.models.blueprint import Blueprint
 from bench.models.network import Network, Standardise, dense_head
-
-
-class OneDnnLinear(nn.Linear):
-    """torch gives float32 products to MKL, which on AMD processors runs at half the speed of oneDNN."""
-
-    def forward(self, values: Tensor) -> Tensor:
-        is_plain = not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.jit.is_tracing())
-        if is_plain and values.is_cpu and values.dtype == torch.float32:
-            return super().forward(values.to_mkldnn()).to_dense()
-        return super().forward(values)
 
 
 class Backbone(nn.Module):
@@ -33,10 +23,9 @@ class Backbone(nn.Module):
         if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
             options["img_size"] = image_size
         self.model: Any = timm.create_model(name, **options)
-        if torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64"):
-            for layer in self.model.modules():
-                if type(layer) is nn.Linear:
-                    layer.__class__ = OneDnnLinear
+        for layer in self.model.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = one_dnn.Linear
         config: Any = self.model.pretrained_cfg
         self.scale = Standardise.channels([255 * x for x in config["mean"]], [255 * x for x in config["std"]])
 

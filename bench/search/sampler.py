@@ -55,7 +55,7 @@ class Sampler:
     def next_start(self, adapt: Adapt) -> Params | None:
         while self.starts:
             best = self._best.params.model_dump() if self._best else {}
-            if params := self._accept(best | self.starts.popleft(), adapt):
+            if params := self._accept(best | self.starts.popleft(), adapt, is_start=True):
                 return params
         return None
 
@@ -77,8 +77,11 @@ class Sampler:
         self._seen.add(params)
         return is_new
 
-    def _accept(self, values: Values, adapt: Adapt) -> Params | None:
+    def _accept(self, values: Values, adapt: Adapt, is_start: bool = False) -> Params | None:
         params = adapt(Params.model_validate(self.space.snap(values)))
+        # A start that turns out to change nothing but a few epochs would teach nothing.
+        if params and is_start and any(_differ_little(params, seen) for seen in self._seen):
+            return None
         return params if params and self.claim(params) else None
 
     def _tpe_study(self) -> optuna.Study:
@@ -91,3 +94,7 @@ class Sampler:
             self._study.add_trials(as_optuna_trial(kept[number], self.space.searched) for number in sorted(kept))
             self._history = len(kept)
         return self._study
+
+
+def _differ_little(new: Params, old: Params) -> bool:
+    return new.epochs < 1.5 * old.epochs and new.model_copy(update={"epochs": old.epochs}) == old
