@@ -194,6 +194,7 @@ def test_min_recall_chooses_a_threshold_for_the_rare_class_and_the_model_keeps_i
 def test_a_trial_is_trained_again_to_the_same_weights(study, tmp_path):
     (study.home / "trials.csv").write_text("epochs\n4\n")
     study.run(only=study.home / "trials.csv")
+    (tmp_path / "again").mkdir()
     retrain(study.folder(), 0, tmp_path / "again", lambda *progress: None)
     assert (
         len({(folder / "model.safetensors").read_bytes() for folder in (study.folder().best, tmp_path / "again")}) == 1

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-TRIALS_AIMED_AT = 30
+TRIALS_AIMED_AT = 45
 NOMINAL_TRIAL_SECONDS = 10.0
 CLOSING_SECONDS = 2.0
 """For the reports, MLflow's last writes and the exit."""
@@ -27,7 +27,7 @@ class Budget:
         seconds = max(0.0, deadline - time.time())
         # A short budget is better spent on a few trials that learn something; a long one on more trials, too.
         cap = seconds * workers / TRIALS_AIMED_AT
-        cap = max(min(cap, math.sqrt(cap * 2 * NOMINAL_TRIAL_SECONDS)), min(2.0, 3 * cap))
+        cap = max(min(cap, math.sqrt(cap * 2 * NOMINAL_TRIAL_SECONDS)), min(2.5, 4 * cap))
         return cls(deadline, trials, seconds * workers, min(cap, seconds / 5))
 
     @property

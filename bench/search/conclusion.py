@@ -8,7 +8,7 @@ from bench.search.last_fit import fit_again
 from bench.search.manifest import Manifest
 from bench.search.operating_point import operating_point
 from bench.search.outcome import Contender, Outcome
-from bench.search.shipping import ship
+from bench.search.shipping import convert, ship
 from bench.search.testing import score_on_test, test_images
 from bench.search.trials import TrialRunner
 from bench.search.workbench import Workbench
@@ -31,6 +31,7 @@ def conclude(runner: TrialRunner, folder: StudyFolder, holds_finals: bool) -> Ou
         models = [model_of_trial(bench, leader, latencies[leader.number], runner.kept.get(leader.number))]
 
     bench.manifest = count_test_use(bench.manifest, folder, settled=None)
+    onnx = convert(bench, models[0])
     scored = score_on_test(bench, models)
     if len(scored[0].rows) < len(bench.split.test):
         bench.note(
@@ -38,7 +39,7 @@ def conclude(runner: TrialRunner, folder: StudyFolder, holds_finals: bool) -> Ou
             f"{len(bench.split.test):,} test images."
         )
     point = operating_point(bench, models[0], scored[0])
-    ship(bench, folder, models, scored)
+    ship(bench, folder, models, scored, onnx)
     contenders = [
         Contender(
             trial=model.trial.number,

@@ -19,6 +19,7 @@ from bench.spec import Spec
 
 # Of the trials' time. Heads are cheap and soon exhausted; their features are paid for separately.
 SHARES: dict[Family, float] = {"cnn": 0.85, "pretrained": 0.15}
+SHARE_FOR_NEW_FEATURES = 0.025
 SECONDS_TO_RECORD = 0.05
 MAX_FAILURES_IN_A_ROW = 10
 SECONDS_BETWEEN_PLANS = 0.5
@@ -55,10 +56,10 @@ class Search:
     def run(self) -> None:
         runner, ladder = self._runner, self._ladder
         while True:
-            self._plan_end()
             if ladder:
-                ladder.deadline = self._end
+                ladder.end_of_search = self._end
                 ladder.advance(sum(r.job.blueprint.params.family == "pretrained" for r in runner.running.values()))
+            self._plan_end()
             while self._bench.dispatcher.has_room and self._wants_trials() and self._start_one():
                 pass
             if not (runner.running or self._waits_for_ladder() or self._waits_for_workers()):
@@ -88,6 +89,10 @@ class Search:
         if self._budget.uses_clock and time.time() - self._planned_at > SECONDS_BETWEEN_PLANS:
             self._end = self._budget.deadline - reserved_seconds(self._bench, self._runner.leaders.ranked())
             self._planned_at = time.time()
+        if self._ladder and self._ladder.offered_at:
+            # Features are paid for, and useless without a few heads, which cost little.
+            heads = self._ladder.offered_at + SHARE_FOR_NEW_FEATURES * self._budget.core_seconds / self._bench.workers
+            self._end = max(self._end, min(heads, self._budget.deadline - 1))
 
     def _wants_trials(self) -> bool:
         started = self._counted.total() + len(self._runner.running)

@@ -10,7 +10,7 @@ from bench.training.task import steps_an_epoch
 
 # Seconds on one recent x86 core: a multiply and an activation (forward and back), a layer's and a parameter's
 # share of a step, and the scoring of an epoch.
-NOMINAL_PRICES = np.array([2.2e-11, 2.6e-9, 1.3e-4, 3e-9, 1.2e-3])
+NOMINAL_PRICES = np.array([0.9e-11, 2.5e-9, 3.5e-4, 4e-9, 1.2e-3])
 FORWARD_SHARE = 0.3
 """Of the cost of training on an image."""
 

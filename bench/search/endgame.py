@@ -10,7 +10,7 @@ from bench.search.budget import solo_speed
 from bench.search.features import Extractor
 from bench.search.workbench import Workbench
 
-MAX_FINALISTS, MAX_OF_ONE_EXTRACTOR, CANDIDATES = 6, 2, 40
+MIN_FINALISTS, MAX_FINALISTS, MAX_OF_ONE_EXTRACTOR, CANDIDATES = 4, 6, 2, 40
 FOLDS_AND_REPEATS = ((5, 3), (5, 2), (5, 1), (4, 1), (3, 1))
 FINALS_SHARE, LAST_FIT_SHARE = 0.27, 0.33
 CONTENDING_LOSS = 2.0
@@ -56,7 +56,10 @@ def plan_finals(bench: Workbench, ordered: list[Trial], core_seconds: float) -> 
     """Takes candidates while they fit on the fewest folds, then as many folds and repeats as fit."""
     finalists: list[Trial] = []
     for trial in ordered[: 2 * MAX_FINALISTS]:
-        needed = sum(_runs(bench, [*finalists, trial], *FOLDS_AND_REPEATS[-1]))
+        # Beyond the first few, which include the other family's best, a place is for those that may win.
+        if len(finalists) >= MIN_FINALISTS and trial.loss > CONTENDING_LOSS * ordered[0].loss:
+            continue
+        needed = bench.workers * _clock_seconds(bench, [*finalists, trial], *FOLDS_AND_REPEATS[-1])
         needed += testing_seconds(bench, [*finalists, trial]) - testing_seconds(bench, ordered[:1])
         is_owed = not bench.budget.uses_clock and len(finalists) < 2
         if len(finalists) < MAX_FINALISTS and (needed <= core_seconds or is_owed):
@@ -64,13 +67,15 @@ def plan_finals(bench: Workbench, ordered: list[Trial], core_seconds: float) -> 
         elif not finalists:
             break
     for folds, repeats in FOLDS_AND_REPEATS:
-        runs = _runs(bench, finalists, folds, repeats)
-        if sum(runs) <= core_seconds:
+        seconds = _clock_seconds(bench, finalists, folds, repeats)
+        if seconds * bench.workers <= core_seconds:
             break
-    ends = [0.0] * bench.workers
-    for seconds in sorted(runs, reverse=True):
-        heapq.heapreplace(ends, ends[0] + seconds)
-    return FinalsPlan(finalists, folds, repeats, max(ends))
+    return FinalsPlan(finalists, folds, repeats, seconds)
+
+
+def in_running_order(finalists: list[Trial]) -> list[Trial]:
+    """Should time run out, it is for the least deserving. Frozen heads cost next to nothing, so they go first."""
+    return sorted(finalists, key=lambda trial: not trial.params.uses_frozen_features)
 
 
 def fold_seconds(bench: Workbench, trial: Trial, folds: int) -> float:
@@ -117,7 +122,7 @@ def last_fit_seconds(bench: Workbench, trials: list[Trial]) -> float:
     threads, longest = bench.dispatcher.pool.solo_threads(), 0.0
     for trial in trials:
         if trial.loss <= CONTENDING_LOSS * trials[0].loss:
-            seconds = 1.3 * bench.seconds_like(trial, len(bench.all_rows)) / solo_speed(threads)
+            seconds = 2.2 * bench.seconds_like(trial, len(bench.all_rows)) / solo_speed(threads)
             if trial.params.family == "pretrained":
                 seconds += bench.features.seconds(Extractor.of(trial.params), bench.all_rows) / bench.workers
             longest = max(longest, seconds)
@@ -134,8 +139,13 @@ def reserved_seconds(bench: Workbench, ranked: list[Trial], holds_finals: bool =
     return timing + training + closing_seconds(bench, trials)
 
 
-def _runs(bench: Workbench, trials: list[Trial], folds: int, repeats: int) -> list[float]:
-    return [fold_seconds(bench, trial, folds) for trial in trials] * (folds * repeats)
+def _clock_seconds(bench: Workbench, finalists: list[Trial], folds: int, repeats: int) -> float:
+    ends = [0.0] * bench.workers
+    for trial in in_running_order(finalists):
+        seconds = fold_seconds(bench, trial, folds)
+        for _ in range(folds * repeats):
+            heapq.heapreplace(ends, ends[0] + seconds)
+    return max(ends)
 
 
 def _score(bench: Workbench, trial: Trial) -> float:

@@ -73,7 +73,7 @@ def admit(
         plan = endgame.plan_finals(bench, ordered if holds_finals else [], allowance)
         if bench.budget.uses_clock and plan.finalists:
             later = endgame.closing_seconds(bench, ordered[:1]) + 0.8 * endgame.last_fit_seconds(bench, plan.finalists)
-            plan = endgame.plan_finals(bench, ordered, (bench.budget.seconds_left - later) * bench.workers * 0.92)
+            plan = endgame.plan_finals(bench, ordered, (bench.budget.seconds_left - later) * bench.workers * 0.95)
         entrants = plan.finalists or ordered[:1]
         for trial in entrants:
             if trial.number not in latencies:
@@ -98,10 +98,9 @@ def hold_finals(
     splits = [draw_folds(dataset, rows, plan.folds, derive_seed(seed, repeat)) for repeat in range(plan.repeats)]
     held_out = [fold for folds in splits for fold in folds]
     deadline = bench.budget.deadline - endgame.closing_seconds(bench, plan.finalists)
-    # Should time run out, it is for the least deserving. Frozen heads cost next to nothing, so they go first.
-    in_turn = sorted(plan.finalists, key=lambda trial: not trial.params.uses_frozen_features)
+    deadline -= 0.5 * endgame.last_fit_seconds(bench, plan.finalists)
     runs: dict[int, list[Future]] = {trial.number: [] for trial in plan.finalists}
-    for trial in in_turn:
+    for trial in endgame.in_running_order(plan.finalists):
         for index, fold in enumerate(held_out):
             params, run_seed = without_early_stopping(trial), derive_seed(seed, trial.number, index)
             job = bench.train_job(params, np.setdiff1d(rows, fold), fold, run_seed, deadline=deadline, watched=False)

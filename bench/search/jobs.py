@@ -105,18 +105,17 @@ class MeasureLatency(Job):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttachBackbone(Job):
-    """Gives the safetensors of the whole network, from those of a head."""
+class Assemble(Job):
+    """Gives the safetensors of the whole network, from those that `Train` gave."""
 
     blueprint: Blueprint
     weights: bytes
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertToOnnx(Job):
-    """Gives the bytes of `model.onnx`, from the safetensors of a whole network."""
+class ConvertToOnnx(Assemble):
+    """Gives the bytes of `model.onnx` instead."""
 
     description: ModelDescription
-    weights: bytes
     examples: np.ndarray
     """Pixels on which the graph must agree with torch."""

@@ -5,6 +5,7 @@ allows; and if there is still time, the best trial is fine-tuned.
 """
 
 import math
+import time
 from collections import deque
 
 import numpy as np
@@ -51,8 +52,10 @@ class Ladder:
         self.is_looking = True
         """The first look at the backbones is not over."""
         self.is_extracting = False
-        self.deadline = math.inf
-        """When the search will end, as far as is known."""
+        self.offered_at: float | None = None
+        """When features last became ready."""
+        self.end_of_search = bench.budget.deadline
+        """As far as is known."""
         for backbone in self._backbones:
             self._features.download(backbone)
         self._steps = self._climb()
@@ -121,13 +124,16 @@ class Ladder:
     def _offer(self, extractor: Extractor) -> Steps[None]:
         rows = self._bench.search_rows
         self.is_extracting = True
+        # Features that are nearly done are worth some of the time kept for the finals.
+        deadline = (self.end_of_search + self._bench.budget.deadline) / 2
         try:
-            extracted = yield from self._features.extract(extractor, rows, deadline=self.deadline)
+            extracted = yield from self._features.extract(extractor, rows, deadline=deadline)
         finally:
             self.is_extracting = False
         if len(extracted) < len(rows):
             raise JobFailed("its features were not ready in time")
         self.ready.append(extractor)
+        self.offered_at = time.time()
         if extractor not in self._used:
             fixed: Values = {"backbone": extractor.backbone, "image_size": extractor.size}
             earlier = [params.model_dump() for params in self._inherited if params.backbone == extractor.backbone]
@@ -141,11 +147,11 @@ class Ladder:
     def _upgrade(self) -> Extractor | None:
         bench, leaders = self._bench, self._leaders
         best, rival = leaders.best("pretrained"), leaders.best("cnn")
-        if not best or (rival and best.loss > MAX_LOSS_OVER_CNN * rival.loss):
+        if not best or (rival and best.loss > MAX_LOSS_OVER_CNN * rival.loss) or time.time() > self.end_of_search:
             return None
         wanted = max(IMAGES_WANTED, IMAGES_WANTED_A_CLASS * len(bench.dataset.classes))
         rows = np.union1d(bench.search_rows, bench.sample(bench.all_rows, wanted))
-        allowance = min(UPGRADE * bench.budget.core_seconds, 0.65 * bench.budget.seconds_left * bench.workers)
+        allowance = min(UPGRADE * bench.budget.core_seconds, 0.7 * bench.budget.seconds_left * bench.workers)
         for backbone in self._backbones:
             losses = [trial.loss for trial in leaders.ranked() if trial.params.backbone == backbone]
             if not losses or min(losses) > MAX_LOSS_OVER_OTHER_BACKBONE * best.loss:

@@ -1,7 +1,7 @@
 """Trains the winner again on training plus validation data, by a fixed rule; the other finalists too, as time allows.
 
 The rule: the trial's own settings, with nothing held out. An augmented one-cycle network from scratch gets up to
-twice its epochs. When time is short, the schedule is run through faster and a backbone sees fewer images.
+three times its epochs. When time is short, the schedule is run through faster and a backbone sees fewer images.
 """
 
 import math
@@ -19,13 +19,16 @@ from bench.search.finals import Model, without_early_stopping
 from bench.search.workbench import Workbench
 from bench.seeds import derive_seed
 
-STRETCH = 2
+STRETCH = 3
+MIN_SECONDS = 1.5
 
 
 def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
     """`models` has the winner first, then the others in the order in which they deserve the time."""
     budget, winner = bench.budget, models[0]
     deadline = budget.deadline - endgame.closing_seconds(bench, [model.trial for model in models])
+    # Even when the study is late: the test scores can give way, by using fewer images.
+    deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
     bench.watcher.progress("Training the winner on all training and validation images", 0, 0)
     rows = _affordable_rows(bench, winner.trial, deadline)
     seconds = bench.seconds_like(winner.trial, len(rows)) * _stretch(winner.trial)
@@ -41,7 +44,7 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
         trial, rows = model.trial, bench.all_rows
         if trial.params.family == "pretrained" and not bench.features.has(Extractor.of(trial.params), rows):
             rows = bench.search_rows
-        room = deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap
+        room = deadline - time.time() if budget.uses_clock else 2 * budget.trial_cap
         if bench.seconds_like(trial, len(rows)) > room:
             rows = bench.search_rows
         decoding = bench.dataset.decode_seconds(trial.params.image_size, rows) * budget.uses_clock

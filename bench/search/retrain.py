@@ -6,13 +6,14 @@ from pathlib import Path
 
 from bench.data.dataset import load_dataset
 from bench.errors import UserError
+from bench.export.bundle import write_model
 from bench.progress import Progress
 from bench.search.budget import Budget
 from bench.search.conclusion import count_test_use, model_of_trial
 from bench.search.finals import measure_latency
 from bench.search.listed import prepare
 from bench.search.manifest import Manifest, read_split
-from bench.search.shipping import write_model_folder
+from bench.search.shipping import assemble, describe
 from bench.search.store import read_trials
 from bench.search.testing import score_on_test
 from bench.search.workbench import Workbench
@@ -41,4 +42,5 @@ def retrain(folder: StudyFolder, trial: int, into: Path, progress: Progress) -> 
             prepare(bench, record.params)
             model = model_of_trial(bench, record, measure_latency(bench, record), None)
             count_test_use(manifest, folder, manifest.settled)
-            write_model_folder(bench, model, score_on_test(bench, [model])[0], into)
+            description = describe(bench, model, score_on_test(bench, [model])[0])
+            write_model(into, description, bench.dispatcher.result(assemble(bench, model)))

@@ -3,20 +3,22 @@
 import base64
 import io
 import shutil
-from pathlib import Path
+from concurrent.futures import Future
 
 import numpy as np
 from PIL import Image
 
 from bench.atomic import atomic_folder, write_atomically
+from bench.errors import UserError
 from bench.export.bundle import ModelDescription, Preprocessing, write_model
 from bench.export.runtime import ONNX_FILE
 from bench.report.ranking import test_result
 from bench.search.finals import Model
-from bench.search.jobs import AttachBackbone, ConvertToOnnx
+from bench.search.jobs import Assemble, ConvertToOnnx
 from bench.search.operating_point import choose_threshold
 from bench.search.testing import Scored, test_images
 from bench.search.workbench import Workbench
+from bench.search.workers.pool import JobFailed
 from bench.space import ends_or_choices
 from bench.study_folder import StudyFolder
 from bench.summary import Picture, Pictures
@@ -27,15 +29,11 @@ MOST_SAMPLES, SAMPLES_A_CLASS, MISTAKES = 100, 6, 12
 MOST_SECONDS_FOR_PICTURES = 0.7
 
 
-def write_model_folder(bench: Workbench, model: Model, scored: Scored, folder: Path) -> tuple[ModelDescription, bytes]:
-    params, data, weights = model.trial.params, bench.manifest.data, model.weights
-    blueprint = bench.blueprint(params)
-    if params.uses_frozen_features:
-        job = AttachBackbone(blueprint=blueprint, weights=weights, backbone=bench.checkpoint(params))
-        weights = bench.dispatcher.run(job)
-    description = ModelDescription(
+def describe(bench: Workbench, model: Model, scored: Scored | None) -> ModelDescription:
+    params, data = model.trial.params, bench.manifest.data
+    return ModelDescription(
         architecture=params.architecture,
-        blueprint=blueprint,
+        blueprint=bench.blueprint(params),
         classes=data.classes,
         preprocessing=Preprocessing(size=params.image_size, channels=data.channels, native_size=data.native_size),
         temperature=model.temperature,
@@ -50,33 +48,44 @@ def write_model_folder(bench: Workbench, model: Model, scored: Scored, folder: P
         backbone_licence=bench.features.probes[params.backbone].licence if params.family == "pretrained" else None,
         latency=model.latency,
         metric=bench.aim.metric,
-        test=test_result(bench.manifest, test_images(bench), scored.stored(bench, model)),
+        test=scored and test_result(bench.manifest, test_images(bench), scored.stored(bench, model)),
     )
-    folder.mkdir(exist_ok=True)
-    write_model(folder, description, weights)
-    return description, weights
 
 
-def ship(bench: Workbench, folder: StudyFolder, models: list[Model], scored: list[Scored]) -> None:
-    """Only these weights stay on disk. The first model is the winner."""
-    winner, conversion = models[0], None
-    with atomic_folder(folder.finalists) as scratch:
-        for model, scores in zip(models, scored, strict=True):
-            description, weights = write_model_folder(bench, model, scores, scratch / str(model.trial.number))
-            if conversion is None:
-                rows = bench.train_rows[:ONNX_EXAMPLES]
-                examples = bench.dataset.pixels(winner.trial.params.image_size, rows).open()[rows]
-                job = ConvertToOnnx(description=description, weights=weights, examples=examples)
-                conversion = bench.dispatcher.submit(job)
+def assemble(bench: Workbench, model: Model) -> Future[bytes]:
+    """The weights of the whole network."""
+    params = model.trial.params
+    job = Assemble(blueprint=bench.blueprint(params), weights=model.weights, backbone=bench.checkpoint(params))
+    return bench.dispatcher.submit(job)
+
+
+def convert(bench: Workbench, model: Model) -> Future[bytes]:
+    """Its ONNX file. This is slow, so it is started before the test scores and runs beside them."""
+    params, rows = model.trial.params, bench.train_rows[:ONNX_EXAMPLES]
+    job = ConvertToOnnx(
+        blueprint=bench.blueprint(params),
+        weights=model.weights,
+        backbone=bench.checkpoint(params),
+        description=describe(bench, model, None),
+        examples=bench.dataset.pixels(params.image_size, rows).open()[rows],
+    )
+    return bench.dispatcher.submit(job)
+
+
+def ship(bench: Workbench, folder: StudyFolder, models: list[Model], scored: list[Scored], onnx: Future[bytes]) -> None:
+    """Only these weights stay on disk. The first model is the winner, and `onnx` is its conversion."""
+    weights = [assemble(bench, model) for model in models]
     write_atomically(folder.pictures, _pictures(bench, scored[0]).model_dump_json())
-    assert conversion
+    with atomic_folder(folder.finalists) as scratch:
+        for model, scores, whole in zip(models, scored, weights, strict=True):
+            (home := scratch / str(model.trial.number)).mkdir()
+            write_model(home, describe(bench, model, scores), bench.dispatcher.result(whole))
     with atomic_folder(folder.best) as scratch:
-        shutil.copytree(folder.kept_model(winner.trial.number), scratch, dirs_exist_ok=True)
-        bench.dispatcher.finish([conversion])
-        if error := conversion.exception():
+        shutil.copytree(folder.kept_model(models[0].trial.number), scratch, dirs_exist_ok=True)
+        try:
+            (scratch / ONNX_FILE).write_bytes(bench.dispatcher.result(onnx))
+        except (UserError, JobFailed) as error:
             bench.note(f"The winner has no ONNX form ({error}), so `predict` will run it with torch.")
-        else:
-            (scratch / ONNX_FILE).write_bytes(conversion.result())
 
 
 def _pictures(bench: Workbench, scored: Scored) -> Pictures:

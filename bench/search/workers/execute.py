@@ -157,7 +157,9 @@ class Worker:
         )
 
     @_run.register
-    def _attach(self, job: jobs.AttachBackbone) -> bytes:
+    def _assemble(self, job: jobs.Assemble) -> bytes:
+        if not job.blueprint.params.uses_frozen_features:
+            return job.weights
         network = self._untrained(job, job.blueprint)
         network.head.load_state_dict(safetensors.torch.load(job.weights))
         return _serialise(network)
@@ -166,7 +168,7 @@ class Worker:
     def _convert(self, job: jobs.ConvertToOnnx) -> bytes:
         from bench.export.onnx_file import checked_onnx
 
-        return checked_onnx(job.description, job.weights, job.examples)
+        return checked_onnx(job.description, self._assemble(job), job.examples)
 
     def _report_at_intervals(self, epoch: Epoch) -> None:
         if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:

@@ -95,7 +95,9 @@ class Dispatcher:
                 self.wait()
 
     def run(self, job: Job, on_epoch: Callable[[Epoch], None] | None = None) -> Any:
-        future = self.submit(job, on_epoch)
+        return self.result(self.submit(job, on_epoch))
+
+    def result(self, future: Future) -> Any:
         self.finish([future])
         return future.result()
 
