@@ -83,6 +83,11 @@ class Trial(Frozen):
     error: str | None = None
 
     @property
+    def counts(self) -> bool:
+        """Toward `--trials`."""
+        return self.state in ("complete", "pruned") and not self.baseline
+
+    @property
     def loss(self) -> float:
         """What the search minimises."""
         return self.scores.loss if self.scores else math.inf

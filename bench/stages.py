@@ -171,9 +171,7 @@ class Stages:
         if self._listed:
             is_full = sum(trial.state != "cut_off" for trial in trials) >= len(self._listed)
         else:
-            is_full = sum(trial.state in ("complete", "pruned") for trial in trials) >= (
-                self.options.trials or math.inf
-            )
+            is_full = sum(trial.counts for trial in trials) >= (self.options.trials or math.inf)
         if self._old and is_full and self._old.settled == self._basis(runner) and self.folder.best.exists():
             bench.manifest = bench.manifest.model_copy(update={"run": self._old.run})
             return True

@@ -48,7 +48,9 @@ def run(
     spec = read_study_file(find_study_file(options.study))
     folder = StudyFolder(options.results.expanduser() / options.study_name(spec))
     # These raise what is wrong with the options, before any process is started.
-    options.aim(spec), options.seconds(spec), options.data_spec(spec)
+    _, _, data = options.aim(spec), options.seconds(spec), options.data_spec(spec)
+    if data.path and folder.path.parent.resolve().is_relative_to(data.path.expanduser().resolve()):
+        raise UserError(f"The results would be written among the images in {data.path}: give --results another folder.")
     with locked(folder), closing(start_pool(options)) as pool, Mirror(folder, options.tracking_uri) as mirror:
         from bench.stages import Stages
 

@@ -96,7 +96,7 @@ class LiveDisplay(PlainDisplay):
     def _count(self, trial: Trial) -> None:
         if trial.baseline:
             return
-        self._ended += trial.state in ("complete", "pruned")
+        self._ended += trial.counts
         if trial.state == "complete":
             worst_first = sorted([*self._leaders, trial], key=lambda leader: -leader.loss)
             best = {leader.params.architecture: leader for leader in worst_first}

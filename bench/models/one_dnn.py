@@ -34,7 +34,10 @@ class ConvStack(nn.Sequential):
             for layer in layers:
                 if isinstance(layer, nn.Conv2d):
                     # `conv2d` refuses bfloat16 in this layout.
-                    weight, bias = layer.weight.to(dtype).contiguous(), None if layer.bias is None else layer.bias.to(dtype)
+                    weight, bias = (
+                        layer.weight.to(dtype).contiguous(),
+                        None if layer.bias is None else layer.bias.to(dtype),
+                    )
                     values = torch.mkldnn_convolution(values, weight, bias, layer.padding, (1, 1), (1, 1), 1)  # type: ignore[arg-type]
                 else:
                     values = functional.relu(values) if isinstance(layer, nn.ReLU) else layer(values)

@@ -22,13 +22,13 @@ def conclude(runner: TrialRunner, folder: StudyFolder, holds_finals: bool) -> Ou
     plan, leader, latencies = admit(bench, runner.leaders.ranked(), holds_finals)
     seed = derive_seed(bench.seed, "finals", runner.leaders.ended.total())
     models, finals = hold_finals(bench, plan, latencies, seed) if plan.finalists else ([], None)
-    if models:
-        fit_again(bench, [models[0], *sorted(models[1:], key=lambda model: model.trial.parameter_count)], seed)
-    else:
+    if not models:
         finals = None
         if holds_finals:
             bench.note("A longer --time would leave room for finals.")
         models = [model_of_trial(bench, leader, latencies[leader.number], runner.kept.get(leader.number))]
+    if holds_finals:
+        fit_again(bench, [models[0], *sorted(models[1:], key=lambda model: model.trial.parameter_count)], seed)
 
     bench.manifest = count_test_use(bench.manifest, folder, settled=None)
     onnx = convert(bench, models[0])

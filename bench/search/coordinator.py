@@ -31,7 +31,7 @@ class Search:
         self._runner, self._bench, self._budget = runner, runner.bench, runner.bench.budget
         self._prunes = spec.pruning
         stored = [trial for trial in runner.store.trials if not trial.baseline]
-        self._counted = Counter(trial.params.family for trial in stored if _counts(trial))
+        self._counted = Counter(trial.params.family for trial in stored if trial.counts)
         self._spent: dict[Family, float] = dict.fromkeys(SHARES, 0.0)
         self._exhausted: set[Family] = set()
         self._failures = 0
@@ -58,7 +58,7 @@ class Search:
         while True:
             if ladder:
                 ladder.end_of_search = self._end
-                ladder.advance(sum(r.job.blueprint.params.family == "pretrained" for r in runner.running.values()))
+                ladder.advance(may_climb=self._wants_trials() and not runner.running_by_family()["pretrained"])
             self._plan_end()
             while self._bench.dispatcher.has_room and self._wants_trials() and self._start_one():
                 pass
@@ -75,7 +75,7 @@ class Search:
         family = trial.params.family
         self._samplers[family].observe(trial)
         self._pruners[family].observe(trial)
-        self._counted[family] += _counts(trial)
+        self._counted[family] += trial.counts
         self._exhausted.discard(family)
         self._failures = self._failures + 1 if trial.state == "failed" else 0
         if self._failures == MAX_FAILURES_IN_A_ROW:
@@ -132,9 +132,8 @@ class Search:
         families = [family for family in self._samplers if family not in self._exhausted]
         if ladder and not ladder.ready and "pretrained" in families:
             families.remove("pretrained")
-        running = Counter(r.job.blueprint.params.family for r in self._runner.running.values())
         if self._budget.trials:
-            started = self._counted + running
+            started = self._counted + self._runner.running_by_family()
             keeps_places = ladder and ladder.is_looking and started["cnn"] >= self._budget.trials / 2
             return sorted((f for f in families if f != "cnn" or not keeps_places), key=lambda f: started[f])
         has_leader = self._runner.leaders.best() is not None
@@ -172,8 +171,3 @@ class Search:
             self.cheapest_refused = min(self.cheapest_refused, each * chosen)
             return None
         return params.model_copy(update={"epochs": chosen})
-
-
-def _counts(trial: Trial) -> bool:
-    """Toward `--trials`."""
-    return trial.state in ("complete", "pruned")

@@ -72,8 +72,9 @@ def admit(
         allowance = endgame.FINALS_SHARE * bench.budget.core_seconds
         plan = endgame.plan_finals(bench, ordered if holds_finals else [], allowance)
         if bench.budget.uses_clock and plan.finalists:
-            later = endgame.closing_seconds(bench, ordered[:1]) + 0.8 * endgame.last_fit_seconds(bench, plan.finalists)
-            plan = endgame.plan_finals(bench, ordered, (bench.budget.seconds_left - later) * bench.workers * 0.95)
+            left = bench.budget.seconds_left - endgame.closing_seconds(bench, ordered[:1])
+            seconds = max(left - 0.8 * endgame.last_fit_seconds(bench, plan.finalists), 0.4 * left)
+            plan = endgame.plan_finals(bench, ordered, 0.95 * seconds * bench.workers)
         entrants = plan.finalists or ordered[:1]
         for trial in entrants:
             if trial.number not in latencies:

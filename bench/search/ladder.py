@@ -46,7 +46,7 @@ class Ladder:
         self._used = list(dict.fromkeys(Extractor.of(trial.params) for trial in stored))
         self._inherited, self._has_rival = inherited, has_rival
         self._left_out: set[str] = set()
-        self._running = 0
+        self._may_climb = False
         self.ready: list[Extractor] = []
         self.fine_tunes: deque[Params] = deque()
         self.is_looking = True
@@ -60,9 +60,9 @@ class Ladder:
             self._features.download(backbone)
         self._steps = self._climb()
 
-    def advance(self, trials_running: int) -> None:
-        """Goes on until it has to wait. `trials_running` counts this family's."""
-        self._running = trials_running
+    def advance(self, may_climb: bool) -> None:
+        """Goes on until it has to wait. It may climb when more trials are wanted and none of this family runs."""
+        self._may_climb = may_climb
         next(self._steps, None)
 
     def give_up(self) -> None:
@@ -141,13 +141,13 @@ class Ladder:
 
     def _evidence(self) -> Steps[None]:
         """Until the starts are done, and the other family has something to compare with."""
-        while self._sampler.starts or self._running or (self._has_rival and self._leaders.ended["cnn"] < 2):
+        while self._sampler.starts or not self._may_climb or (self._has_rival and self._leaders.ended["cnn"] < 2):
             yield
 
     def _upgrade(self) -> Extractor | None:
         bench, leaders = self._bench, self._leaders
         best, rival = leaders.best("pretrained"), leaders.best("cnn")
-        if not best or (rival and best.loss > MAX_LOSS_OVER_CNN * rival.loss) or time.time() > self.end_of_search:
+        if not best or (rival and best.loss > MAX_LOSS_OVER_CNN * rival.loss):
             return None
         wanted = max(IMAGES_WANTED, IMAGES_WANTED_A_CLASS * len(bench.dataset.classes))
         rows = np.union1d(bench.search_rows, bench.sample(bench.all_rows, wanted))

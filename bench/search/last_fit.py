@@ -31,9 +31,10 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
     deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
     bench.watcher.progress("Training the winner on all training and validation images", 0, 0)
     rows = _affordable_rows(bench, winner.trial, deadline)
-    seconds = bench.seconds_like(winner.trial, len(rows)) * _stretch(winner.trial)
-    # Alone, it can have every core. Under --trials the thread count must not depend on the machine's speed.
-    threads = bench.dispatcher.pool.solo_threads() if seconds > deadline - time.time() else 1
+    seconds = bench.seconds_like(winner.trial, len(rows)) * _stretch(bench, winner.trial, rows)
+    # A long one runs alone, on every core.
+    is_long = seconds > (deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap)
+    threads = bench.dispatcher.pool.solo_threads() if is_long else 1
     running = {}
     if (deadline - time.time()) * solo_speed(threads) > endgame.fold_seconds(bench, winner.trial, 2):
         running[_submit(bench, winner, rows, seed, deadline, threads)] = winner, rows
@@ -57,8 +58,8 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
         # One that the clock squeezed below a fold's training is likely worse than that fold's weights, which stay.
         if seen >= 0.9 * model.trained_on * without_early_stopping(model.trial).epochs:
             epochs = seen / len(rows)
-            model.weights, model.trained_on = future.result().weights, len(rows)
-            model.training = f"Trained again after the finals, on {len(rows):,} images for {epochs:.3g} epochs."
+            model.weights, model.trained_on = future.result().weights, min(len(rows), seen)
+            model.training = f"Trained again after the ranking, on {len(rows):,} images for {epochs:.3g} epochs."
     if winner.trained_on < len(bench.all_rows):
         bench.note(
             f"The winner was trained on {winner.trained_on:,} of the {len(bench.all_rows):,} training and "
@@ -66,9 +67,15 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
         )
 
 
-def _stretch(trial: Trial) -> int:
-    params = trial.params
-    return STRETCH if params.family == "cnn" and params.is_augmented and params.schedule == "one_cycle" else 1
+def _stretch(bench: Workbench, trial: Trial, rows: np.ndarray) -> int:
+    params, budget = trial.params, bench.budget
+    if not (params.family == "cnn" and params.is_augmented and params.schedule == "one_cycle"):
+        return 1
+    if budget.uses_clock:
+        return STRETCH
+    return max(
+        1, min(STRETCH, int(endgame.LAST_FIT_SHARE * budget.core_seconds / bench.seconds_like(trial, len(rows))))
+    )
 
 
 def _affordable_rows(bench: Workbench, trial: Trial, deadline: float) -> np.ndarray:
@@ -92,6 +99,6 @@ def _affordable_rows(bench: Workbench, trial: Trial, deadline: float) -> np.ndar
 
 def _submit(bench: Workbench, model: Model, rows: np.ndarray, seed: int, deadline: float, threads: int) -> Future:
     params = without_early_stopping(model.trial)
-    params = params.model_copy(update={"epochs": params.epochs * _stretch(model.trial)})
+    params = params.model_copy(update={"epochs": params.epochs * _stretch(bench, model.trial, rows)})
     job = bench.train_job(params, rows, None, derive_seed(seed, "last fit"), deadline=deadline, paced=True)
     return bench.dispatcher.submit(replace(job, threads=threads))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -58,6 +59,9 @@ class TrialRunner:
             job, lambda epoch: bench.watcher.training(number, params.architecture, epoch.number, params.epochs)
         )
         self.running[future] = Running(number, job, time.time())
+
+    def running_by_family(self) -> Counter[Family]:
+        return Counter(running.job.blueprint.params.family for running in self.running.values())
 
     def collect(self) -> list[Trial]:
         """Waits a moment, and returns the trials that have ended."""

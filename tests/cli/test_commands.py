@@ -29,6 +29,7 @@ def refusal(capsys, *arguments):
         ("--data empty", "down"),
         ("--study broken.toml", "broken.toml"),
         ("--study default", "--data"),
+        ("--data .", "--results"),
         ("--time 5m", "--study"),
         ("--data good --tme 5m", "did you mean --time"),
         ("--data good --time soon", "not a time"),
