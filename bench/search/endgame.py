@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from bench.records import Trial
 from bench.search.budget import solo_speed
 from bench.search.features import Extractor
-from bench.search.workbench import Workbench
+from bench.search.workbench import MIN_TEST_IMAGES, Workbench
 
 MIN_FINALISTS, MAX_FINALISTS, MAX_OF_ONE_EXTRACTOR, CANDIDATES = 4, 6, 2, 40
 FOLDS_AND_REPEATS = ((5, 3), (5, 2), (5, 1), (4, 1), (3, 1))
 FINALS_SHARE, LAST_FIT_SHARE = 0.27, 0.33
 CONTENDING_LOSS = 2.0
 """A trial with more than this many times the best loss is not expected to win."""
-MIN_TEST_IMAGES = 400
 SECONDS_A_JOB = 0.02
 SECONDS_TO_SHIP_A_BACKBONE = 0.5
 
@@ -84,7 +83,7 @@ def fold_seconds(bench: Workbench, trial: Trial, folds: int) -> float:
 
 def test_seconds(bench: Workbench, extractor: Extractor) -> float:
     """The core-seconds of the least that a backbone may be tested on."""
-    return bench.features.seconds(extractor, bench.split.test[:MIN_TEST_IMAGES], exact=True)
+    return bench.features.seconds(extractor, bench.least_test_rows, exact=True)
 
 
 def testing_seconds(bench: Workbench, trials: list[Trial]) -> float:

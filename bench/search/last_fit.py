@@ -31,13 +31,14 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
     deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
     bench.watcher.progress("Training the winner on all training and validation images", 0, 0)
     rows = _affordable_rows(bench, winner.trial, deadline)
-    seconds = bench.seconds_like(winner.trial, len(rows)) * _stretch(bench, winner.trial, rows)
+    stretch = _stretch(bench, winner.trial, rows)
+    seconds = bench.seconds_like(winner.trial, len(rows)) * stretch
     # A long one runs alone, on every core.
     is_long = seconds > (deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap)
     threads = bench.dispatcher.pool.solo_threads() if is_long else 1
     running = {}
     if (deadline - time.time()) * solo_speed(threads) > endgame.fold_seconds(bench, winner.trial, 2):
-        running[_submit(bench, winner, rows, seed, deadline, threads)] = winner, rows
+        running[_submit(bench, winner, rows, seed, deadline, threads, stretch)] = winner, rows
 
     for model in models[1:] if threads == 1 else []:
         while not bench.dispatcher.has_room:
@@ -50,7 +51,7 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
             rows = bench.search_rows
         decoding = bench.dataset.decode_seconds(trial.params.image_size, rows) * budget.uses_clock
         if bench.seconds_like(trial, len(rows)) + decoding <= room:
-            running[_submit(bench, model, rows, seed, deadline, 1)] = model, rows
+            running[_submit(bench, model, rows, seed, deadline)] = model, rows
 
     bench.dispatcher.finish(running)
     for future, (model, rows) in running.items():
@@ -97,8 +98,10 @@ def _affordable_rows(bench: Workbench, trial: Trial, deadline: float) -> np.ndar
     return rows
 
 
-def _submit(bench: Workbench, model: Model, rows: np.ndarray, seed: int, deadline: float, threads: int) -> Future:
+def _submit(
+    bench: Workbench, model: Model, rows: np.ndarray, seed: int, deadline: float, threads: int = 1, stretch: int = 1
+) -> Future:
     params = without_early_stopping(model.trial)
-    params = params.model_copy(update={"epochs": params.epochs * _stretch(bench, model.trial, rows)})
+    params = params.model_copy(update={"epochs": params.epochs * stretch})
     job = bench.train_job(params, rows, None, derive_seed(seed, "last fit"), deadline=deadline, paced=True)
     return bench.dispatcher.submit(replace(job, threads=threads))

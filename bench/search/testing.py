@@ -53,7 +53,7 @@ def score_on_test(bench: Workbench, models: list[Model], timed: bool = True) -> 
             params = model.trial.params
             if params.uses_frozen_features:
                 affordable += bench.features.cached_count(Extractor.of(params), test, exact=True)
-            rows = bench.sample(test, max(endgame.MIN_TEST_IMAGES, int(1.05 * affordable)))
+            rows = bench.sample(test, max(len(bench.least_test_rows), int(affordable)))
         scored.append(_score(bench, model, rows, bench.budget.deadline + GRACE_SECONDS if timed else math.inf))
     return scored
 

@@ -24,6 +24,8 @@ from bench.search.workers.pool import Dispatcher, JobFailed, Pool
 from bench.training.task import Rows, Task
 from bench.watcher import Watcher
 
+MIN_TEST_IMAGES = 400
+
 
 class Workbench:
     def __init__(
@@ -42,6 +44,7 @@ class Workbench:
         self.search_rows = np.union1d(self.train_rows, self.validation_rows)
         self.all_rows = np.union1d(split.train, split.validation)
         """Everything but the test split."""
+        self.least_test_rows = self.sample(split.test, MIN_TEST_IMAGES)
 
     @property
     def workers(self) -> int:
