@@ -13,7 +13,7 @@ MIN_ACTIVATIONS = 2**19
 
 
 def _applies(values: Tensor) -> bool:
-    return IS_AVAILABLE and values.is_cpu and not torch.jit.is_tracing()
+    return IS_AVAILABLE and values.is_cpu and not torch.jit.is_tracing()  # type: ignore[attr-defined]
 
 
 class ConvStack(nn.Sequential):

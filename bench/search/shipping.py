@@ -48,7 +48,7 @@ def describe(bench: Workbench, model: Model, scored: Scored | None) -> ModelDesc
         backbone_licence=bench.features.probes[params.backbone].licence if params.family == "pretrained" else None,
         latency=model.latency,
         metric=bench.aim.metric,
-        test=scored and test_result(bench.manifest, test_images(bench), scored.stored(bench, model)),
+        test=test_result(bench.manifest, test_images(bench), scored.stored(bench, model)) if scored else None,
     )
 
 

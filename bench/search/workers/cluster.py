@@ -160,7 +160,7 @@ class RayPool:
     def _seat(self, node: str, gpus: float) -> _Seat:
         where = NodeAffinitySchedulingStrategy(node, soft=False)
         actor_class = ray.remote(ClusterActor).options(num_cpus=1, num_gpus=gpus, scheduling_strategy=where)
-        actor = actor_class.remote("cpu" if self._device == "auto" and not gpus else self._device, self._precision)
+        actor: Any = actor_class.remote("cpu" if self._device == "auto" and not gpus else self._device, self._precision)
         return _Seat(node, actor, actor.run.remote(DescribeHardware(), {}))
 
     def _ship(self, file: ArrayFile) -> Any:

@@ -27,6 +27,7 @@ from bench.training.device import Device, prepare_process
 from bench.training.latency import median_seconds
 from bench.training.loop import train
 from bench.training.task import Outcome
+from bench.training.threads import quickest_threads
 
 EXTRACTORS_KEPT = 3
 SECONDS_BETWEEN_REPORTS = 0.3
@@ -121,11 +122,13 @@ class Worker:
         if latency and latency > job.max_latency_ms:
             outcome = Outcome(state="pruned", error=f"It takes {latency:.2f} ms an image, above --max-latency-ms.")
         else:
+            if job.threads > 1 and task.deadline < math.inf:
+                torch.set_num_threads(quickest_threads(model, params, inputs, task, device, job.threads))
             outcome = train(model, params, inputs, task, device, self._report_at_intervals)
         timing = Timing(
             device=device.name,
             precision=device.precision,
-            threads=job.threads,
+            threads=torch.get_num_threads(),
             train_seconds=outcome.seconds,
             images_per_second=outcome.images_seen / max(outcome.seconds, 1e-9),
             peak_memory_mb=outcome.peak_memory_mb,
@@ -158,6 +161,9 @@ class Worker:
 
     @_run.register
     def _assemble(self, job: jobs.Assemble) -> bytes:
+        return self._whole_weights(job)
+
+    def _whole_weights(self, job: jobs.Assemble) -> bytes:
         if not job.blueprint.params.uses_frozen_features:
             return job.weights
         network = self._untrained(job, job.blueprint)
@@ -168,7 +174,7 @@ class Worker:
     def _convert(self, job: jobs.ConvertToOnnx) -> bytes:
         from bench.export.onnx_file import checked_onnx
 
-        return checked_onnx(job.description, self._assemble(job), job.examples)
+        return checked_onnx(job.description, self._whole_weights(job), job.examples)
 
     def _report_at_intervals(self, epoch: Epoch) -> None:
         if time.monotonic() - self._reported_at > SECONDS_BETWEEN_REPORTS:
