@@ -1,5 +1,7 @@
 """The error that a user can mend."""
 
+import math
+
 
 class UserError(Exception):
     """A mistake in the input. The message is one line that names the cause and the remedy."""
@@ -10,3 +12,8 @@ def require_known_format(found: int, supported: int, what: str) -> None:
         raise UserError(
             f"{what} has format version {found}, and this release reads up to {supported}: upgrade the package."
         )
+
+
+def too_short(purpose: str, seconds_needed: float) -> UserError:
+    enough = math.ceil(1.5 * seconds_needed / 5) * 5
+    return UserError(f"--time is too short {purpose}. About --time {enough}s would be enough.")

@@ -15,7 +15,7 @@ import numpy as np
 from bench.data.dataset import Dataset, load_dataset
 from bench.data.split import Split, split_dataset
 from bench.data.statistics import channel_statistics
-from bench.errors import UserError
+from bench.errors import UserError, too_short
 from bench.models.blueprint import cnn_size
 from bench.options import Options
 from bench.params import Family, Params
@@ -43,18 +43,13 @@ def read_data(path: Path, data: DataSpec, spaces: list[Space], deadline: float, 
     def watched(activity: str, done: int, total: int) -> None:
         if time.time() > deadline and done < total:
             needed = (time.time() - started) * total / max(done, total / 20)
-            raise too_short(f"reading the images takes about {needed:.0f} s", needed + 10)
+            raise too_short(f"to finish one trial: reading the images takes about {needed:.0f} s", needed + 10)
         progress(activity, done, total)
 
     first = [space.snap({})["image_size"] for space in spaces if space.family == "cnn"]
     others = [size for space in spaces for size in ends_or_choices(space.domains["image_size"])]
     sizes = [int(size) for size in dict.fromkeys([*first, *others])]
     return load_dataset(path, test_path=data.test_path, group_by=data.group_by, sizes=sizes, progress=watched)
-
-
-def too_short(cause: str, seconds_needed: float) -> UserError:
-    enough = math.ceil(1.5 * seconds_needed / 5) * 5
-    return UserError(f"--time is too short to finish one trial: {cause}. About --time {enough}s would be enough.")
 
 
 def draw_split(dataset: Dataset, data: DataSpec, seed: int, previous: dict[str, int] | None) -> Split:

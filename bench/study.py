@@ -52,10 +52,12 @@ def run(
     if data.path and folder.path.parent.resolve().is_relative_to(data.path.expanduser().resolve()):
         raise UserError(f"The results would be written among the images in {data.path}: give --results another folder.")
     with locked(folder), closing(start_pool(options)) as pool, Mirror(folder, options.tracking_uri) as mirror:
-        from bench.stages import Stages
+        from bench.opening import open_study
+        from bench.stages import run_stages
 
         try:
-            return Stages(options, spec, folder, pool, mirror, watcher, on_trial).run(started, program), folder
+            study = open_study(options, spec, folder, pool, watcher, started, program)
+            return run_stages(study, mirror, on_trial), folder
         except JobFailed as error:
             raise UserError(f"A worker failed ({error}). The trials are stored: the same command goes on.") from error
 

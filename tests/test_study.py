@@ -243,6 +243,21 @@ def test_too_short_a_time_says_what_would_be_enough(study):
         study.run(time=0.01)
 
 
+def test_a_short_or_impossible_run_never_worsens_a_stored_winner(study, monkeypatch):
+    summary = study.run(trials=2)
+    weights = study.folder().best / "model.safetensors"
+    before = weights.read_bytes()
+    with pytest.raises(UserError, match="winner stays as it was"):
+        study.run(time=1.5)
+    with pytest.raises(UserError, match="--max-params"):
+        study.run(trials=3, max_params=5)
+    assert weights.read_bytes() == before and rank_stored(study.folder())[0] == summary
+
+    monkeypatch.setattr("bench.search.last_fit.STRETCH", 1)
+    again = study.run(trials=2, max_params=10**6)
+    assert (again.best.trial, again.test_uses) == (summary.best.trial, 2) and weights.read_bytes() == before
+
+
 def test_tiny_classes_do_not_crash_a_study(tmp_path):
     summary = SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (9, 2))).run(trials=2)
     assert np.sum(list(summary.data.counts.values())) == 11 and summary.best.test

@@ -38,6 +38,8 @@ class ModelDescription(Frozen):
     trial: int
     training: str
     """A sentence on how these weights were trained."""
+    images_seen: int = 0
+    """In that training, counting each time."""
     generated_data: bool
     fingerprint: str
     parameter_count: int

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from bench.report.notation import rounded
 
 MOST_TICKS = 5
 MARGIN = 0.06
+LABEL_ROOM = 6
 # A loss can be exactly 0, which a logarithmic axis cannot place.
 SMALLEST_LOGGED = 1e-6
 
@@ -98,7 +99,24 @@ def chart(title: str, x: Axis, y: Axis, series: list[Series], caption: str = "")
     if not points:
         return None
     heights = (height for point in points for height in (point.y, *(point.spread or ())))
-    return Chart(title, Scale(x, (point.x for point in points)), Scale(y, heights), series, caption)
+    across, up = Scale(x, (point.x for point in points)), Scale(y, heights)
+    return Chart(title, across, up, [_with_crowded_labels_joined(one, across, up) for one in series], caption)
+
+
+def _with_crowded_labels_joined(series: Series, x: Scale, y: Scale) -> Series:
+    points, holders = list(series.points), list[int]()
+    for index, point in enumerate(points):
+        if not point.label:
+            continue
+        for holder in holders:
+            other = points[holder]
+            if max(abs(x.place(point.x) - x.place(other.x)), abs(y.place(point.y) - y.place(other.y))) < LABEL_ROOM:
+                points[holder] = replace(other, label=f"{other.label}, {point.label}")
+                points[index] = replace(point, label="")
+                break
+        else:
+            holders.append(index)
+    return replace(series, points=points)
 
 
 def staircase(points: Iterable[Point], better: Callable[[float, float], bool], until: float) -> list[Point]:

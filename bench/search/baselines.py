@@ -59,10 +59,8 @@ def run_baseline(
     trial = bench.record(number, job, future, started, recipe.name)
     if trial.state == "complete":
         latency, trained = measure_latency(bench, trial), future.result()
-        model = Model(
-            trial, latency, trained.weights, len(split.train), "", split.validation, trained.outcome.logits[None]
-        )
-        [scored] = score_on_test(bench, [model.calibrated(bench)], timed=False)
+        model = Model.of_one_run(bench, trial, latency, trained, "Trained by its recipe.", split.validation)
+        [scored] = score_on_test(bench, [model], timed=False)
         contender = Contender(trial=number, latency=latency, test=scored.stored(bench, model))
         write_atomically(folder.baseline(number), contender.model_dump_json())
     runner.keep(trial)

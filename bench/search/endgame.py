@@ -81,6 +81,11 @@ def fold_seconds(bench: Workbench, trial: Trial, folds: int) -> float:
     return bench.seconds_like(trial, len(bench.search_rows) * (folds - 1) // folds) + SECONDS_A_JOB
 
 
+def seconds_for_finals(bench: Workbench, trial: Trial) -> float:
+    """The time whose share for the finals would hold this trial's."""
+    return _clock_seconds(bench, [trial], *FOLDS_AND_REPEATS[-1]) / FINALS_SHARE
+
+
 def test_seconds(bench: Workbench, extractor: Extractor) -> float:
     """The core-seconds of the least that a backbone may be tested on."""
     return bench.features.seconds(extractor, bench.least_test_rows, exact=True)

@@ -13,7 +13,7 @@ from bench.records import Latency, Trial
 from bench.report.calibration import calibrate
 from bench.report.intervals import Judge
 from bench.search import endgame
-from bench.search.jobs import MeasureLatency
+from bench.search.jobs import MeasureLatency, Trained
 from bench.search.outcome import Images
 from bench.search.workbench import Workbench
 from bench.seeds import derive_seed
@@ -27,6 +27,7 @@ class Model:
     latency: Latency
     weights: bytes
     trained_on: int
+    images_seen: int
     training: str
     """A sentence on where the weights come from."""
     held_out: np.ndarray
@@ -35,6 +36,16 @@ class Model:
     """Of those rows: repeats × rows × classes."""
     temperature: float = field(init=False, default=1.0)
     loss: float = field(init=False, default=math.inf)
+
+    @classmethod
+    def of_one_run(
+        cls, bench: Workbench, trial: Trial, latency: Latency, trained: Trained, training: str, held_out: np.ndarray
+    ) -> "Model":
+        weights, seen, logits = trained.weights, trained.outcome.images_seen, trained.outcome.logits
+        assert weights and logits is not None
+        return cls(trial, latency, weights, trial.train_images, seen, training, held_out, logits[None]).calibrated(
+            bench
+        )
 
     def calibrated(self, bench: Workbench) -> "Model":
         logits, labels = np.concatenate(self.logits), np.tile(bench.dataset.labels[self.held_out], len(self.logits))
@@ -127,8 +138,9 @@ def hold_finals(
             logits[repeat, folds[repeat] == fold_number] = future.result().outcome.logits
         images = len(rows) - len(held_out[0])
         training = f"Trained on {images:,} images, as the first fold of the finals."
-        weights = futures[0].result().weights
-        models.append(Model(trial, latencies[trial.number], weights, images, training, rows, logits).calibrated(bench))
+        weights, seen = futures[0].result().weights, futures[0].result().outcome.images_seen
+        model = Model(trial, latencies[trial.number], weights, images, seen, training, rows, logits)
+        models.append(model.calibrated(bench))
 
     if dropped := len(plan.finalists) - len(models):
         bench.note(f"Of {len(runs)} finalists, {dropped} stayed screened: a run of theirs failed or ran out of time.")

@@ -56,9 +56,9 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
     bench.dispatcher.finish(running)
     for future, (model, rows) in running.items():
         seen = 0 if future.exception() or not future.result().weights else future.result().outcome.images_seen
-        # One that the clock squeezed below a fold's training is likely worse than that fold's weights, which stay.
-        if seen >= 0.9 * model.trained_on * without_early_stopping(model.trial).epochs:
-            epochs = seen / len(rows)
+        # One that the clock squeezed is likely worse than the weights at hand, which then stay.
+        if seen >= 0.9 * model.images_seen:
+            model.images_seen, epochs = seen, seen / len(rows)
             model.weights, model.trained_on = future.result().weights, min(len(rows), seen)
             model.training = f"Trained again after the ranking, on {len(rows):,} images for {epochs:.3g} epochs."
     if winner.trained_on < len(bench.all_rows):

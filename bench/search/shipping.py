@@ -42,6 +42,7 @@ def describe(bench: Workbench, model: Model, scored: Scored | None) -> ModelDesc
         study=bench.manifest.name,
         trial=model.trial.number,
         training=model.training,
+        images_seen=model.images_seen,
         generated_data=data.generated,
         fingerprint=data.fingerprint,
         parameter_count=model.trial.parameter_count,

@@ -2,7 +2,7 @@ import operator
 
 import pytest
 
-from bench.report.chart import MOST_TICKS, Axis, Point, Scale, staircase
+from bench.report.chart import MOST_TICKS, Axis, Point, Scale, Series, chart, staircase
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,9 @@ def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(scale, values):
 def test_the_pareto_front_skips_what_is_slower_and_no_better():
     points = [Point(3, 0.9), Point(1, 0.8), Point(2, 0.7), Point(4, 0.9)]
     assert staircase(points, operator.gt, until=4) == [Point(1, 0.8), Point(3, 0.8), Point(3, 0.9), Point(4, 0.9)]
+
+
+def test_labels_that_would_overlap_are_joined():
+    points = [Point(1, 0.9, "1"), Point(100, 0.5, "2"), Point(1.01, 0.9, "3")]
+    drawn = chart("", Axis(""), Axis(""), [Series("", "", "dots", points)])
+    assert [point.label for point in drawn.series[0].points] == ["1, 3", "2", ""]
