@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+CONTAINER_MEMORY_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
 
 @cache
 def usable_cores() -> int:
@@ -43,8 +45,7 @@ def usable_memory() -> int:
     """In bytes: what is free on the machine, or the container's limit if that is less."""
     import psutil
 
-    files = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-    limits = [file.read_text().strip() for file in files if file.exists()]
+    limits = [file.read_text().strip() for file in CONTAINER_MEMORY_LIMITS if file.exists()]
     return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdecimal())])
 
 

@@ -4,6 +4,8 @@ import math
 import time
 from dataclasses import replace
 
+import numpy as np
+
 from bench.atomic import write_atomically
 from bench.models.blueprint import MAX_PARAMETERS
 from bench.records import Trial
@@ -43,6 +45,8 @@ def run_baseline(
         update={"epochs": min(params.epochs, PATIENCES_EXPECTED * params.patience or math.inf)}
     )
     seconds = bench.training_seconds(expected, len(split.train), len(split.validation)) / solo_speed(threads)
+    if bench.budget.uses_clock:
+        seconds += bench.dataset.decode_seconds(params.image_size, np.concatenate([bench.all_rows, split.test]))
     if not wanted and seconds > search_seconds:
         reason = f"it would take about {seconds:,.0f} s, longer than the search; --baselines runs it"
         return entry.model_copy(update={"not_run": reason})

@@ -34,6 +34,8 @@ class Search:
         self._counted = Counter(trial.params.family for trial in stored if trial.counts)
         self._spent: dict[Family, float] = dict.fromkeys(SHARES, 0.0)
         self._exhausted: set[Family] = set()
+        self._unfinished_heads: set[Params] = set()
+        """The starts on frozen features that are running. The ladder decides on their scores."""
         self._failures = 0
         self._end, self._planned_at = self._budget.deadline, 0.0
         self.cheapest_refused = math.inf
@@ -58,7 +60,7 @@ class Search:
         while True:
             if ladder:
                 ladder.end_of_search = self._end
-                ladder.advance(may_climb=self._wants_trials() and not runner.running_by_family()["pretrained"])
+                ladder.advance(may_climb=self._wants_trials() and not self._unfinished_heads)
             self._plan_end()
             while self._bench.dispatcher.has_room and self._wants_trials() and self._start_one():
                 pass
@@ -77,6 +79,7 @@ class Search:
         self._pruners[family].observe(trial)
         self._counted[family] += trial.counts
         self._exhausted.discard(family)
+        self._unfinished_heads.discard(trial.params)
         self._failures = self._failures + 1 if trial.state == "failed" else 0
         if self._failures == MAX_FAILURES_IN_A_ROW:
             raise UserError(
@@ -112,6 +115,8 @@ class Search:
             sampler = self._samplers[family]
             params = self._next_fine_tune(sampler) or sampler.next_start(self._adapt)
             bars = {}
+            if params and params.uses_frozen_features:
+                self._unfinished_heads.add(params)
             if not params:
                 # A space may hold nothing under the cap; then a trial is taken if it fits the time at all.
                 params = sampler.next_sample(self._adapt) or sampler.next_sample(partial(self._adapt, lenient=True))

@@ -12,6 +12,7 @@ from bench.params import Params
 from bench.records import Latency, Trial
 from bench.report.calibration import calibrate
 from bench.report.intervals import Judge
+from bench.report.notation import counted
 from bench.search import endgame
 from bench.search.jobs import MeasureLatency, Trained
 from bench.search.outcome import Images
@@ -120,7 +121,9 @@ def hold_finals(
             runs[trial.number].append(bench.dispatcher.submit(job))
     everything = [future for futures in runs.values() for future in futures]
     while (done := sum(future.done() for future in everything)) < len(everything):
-        bench.watcher.progress(f"Finals: {len(runs)} architectures on {len(held_out)} folds", done, len(everything))
+        bench.watcher.progress(
+            f"Finals: {counted(len(runs), 'architecture')} on {len(held_out)} folds", done, len(everything)
+        )
         bench.dispatcher.wait()
 
     folds = np.zeros((plan.repeats, len(rows)), np.int64)

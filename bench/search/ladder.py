@@ -61,7 +61,7 @@ class Ladder:
         self._steps = self._climb()
 
     def advance(self, may_climb: bool) -> None:
-        """Goes on until it has to wait. It may climb when more trials are wanted and none of this family runs."""
+        """Goes on until it has to wait. It may climb when more trials are wanted and none of its starts runs."""
         self._may_climb = may_climb
         next(self._steps, None)
 

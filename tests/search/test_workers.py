@@ -91,6 +91,15 @@ def test_a_job_whose_worker_is_killed_is_tried_once_more(dispatcher, tmp_path, d
     assert dispatcher.run(DescribeHardware()).kind == "cpu"
 
 
+@pytest.mark.parametrize(("cores", "limit", "expected"), [(16, str(2**30), 1), (1, "max", 1), (16, str(2**31), 2)])
+def test_the_number_of_workers_follows_a_containers_cores_and_memory(tmp_path, monkeypatch, cores, limit, expected):
+    (tmp_path / "memory.max").write_text(f"{limit}\n")
+    monkeypatch.setattr("bench.processes.CONTAINER_MEMORY_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr("bench.search.workers.local.usable_cores", lambda: cores)
+    with closing(start_pool(Options())) as pool:
+        assert pool.slots() == expected
+
+
 def test_a_study_prunes_holds_finals_and_ships(study, workers):
     summary = study.run(trials=16, **workers)
     assert summary.run.workers == 2 and summary.finals and summary.trial_counts["pruned"] > 0
