@@ -1,6 +1,7 @@
 """Trains the finalists again, on fresh seeds and freshly drawn folds, and ranks them on those runs."""
 
 import math
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
@@ -111,7 +112,8 @@ def hold_finals(
     splits = [draw_folds(dataset, rows, plan.folds, derive_seed(seed, repeat)) for repeat in range(plan.repeats)]
     held_out = [fold for folds in splits for fold in folds]
     deadline = bench.budget.deadline - endgame.closing_seconds(bench, plan.finalists)
-    deadline -= 0.5 * endgame.last_fit_seconds(bench, plan.finalists)
+    # They may take half of the last fit's time, and always get what they were planned to need.
+    deadline = max(deadline - 0.5 * endgame.last_fit_seconds(bench, plan.finalists), time.time() + 1.3 * plan.seconds)
     runs: dict[int, list[Future]] = {trial.number: [] for trial in plan.finalists}
     for trial in endgame.in_running_order(plan.finalists):
         for index, fold in enumerate(held_out):
@@ -146,7 +148,7 @@ def hold_finals(
         models.append(model.calibrated(bench))
 
     if dropped := len(plan.finalists) - len(models):
-        bench.note(f"Of {len(runs)} finalists, {dropped} stayed screened: a run of theirs failed or ran out of time.")
+        bench.note(f"{counted(dropped, 'finalist')} stayed screened, since a fold failed or ran out of time.")
     labels, groups = dataset.labels[rows], dataset.groups[rows]
     judge = Judge(labels, groups, len(dataset.classes), bench.aim.metric, bench.positive)
     models.sort(key=lambda model: (-round(judge.estimate(model.logits.argmax(axis=2)).value, 12), model.loss))
