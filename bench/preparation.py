@@ -16,6 +16,7 @@ from bench.data.dataset import Dataset, load_dataset
 from bench.data.split import Split, split_dataset
 from bench.data.statistics import channel_statistics
 from bench.errors import UserError, too_short
+from bench.locations import shipped_studies
 from bench.models.blueprint import cnn_size
 from bench.options import Options
 from bench.params import Family, Params
@@ -62,7 +63,8 @@ def resolve_positive(aim: AimSpec, options: Options, dataset: Dataset, split: Sp
     """Of two classes, the clearly rarer is positive unless one is named, and else the second."""
     positive, classes = aim.positive, dataset.classes
     if positive is not None and positive not in classes:
-        if options.positive or not options.data:
+        # A shipped study's class says nothing about other data; any other that is missing is a mistake.
+        if options.positive or not options.data or options.study not in shipped_studies():
             close = difflib.get_close_matches(positive, classes, 1, cutoff=0)[0]
             raise UserError(f"The positive class '{positive}' is not in the data. The nearest is '{close}'.")
         positive = None

@@ -72,7 +72,7 @@ def _settled_outcome(study: OpenStudy, runner: TrialRunner) -> Outcome | None:
     earlier, bench = study.earlier, study.bench
     if not (earlier and is_full and earlier.settled == _basis(runner) and study.folder.best.exists()):
         return None
-    bench.watcher.say("This study has all its trials, so nothing is trained: raise --trials for more.")
+    bench.watcher.say("This study has all its trials, so no more are trained: raise --trials for that.")
     bench.manifest = bench.manifest.model_copy(update={"run": earlier.run, "settled": earlier.settled})
     bench.manifest.write(study.folder)
     return Outcome.read(study.folder)

@@ -34,8 +34,8 @@ def read_listed(file: Path, spaces: dict[Family, Space], family: Family) -> list
     listed = []
     for line, cells, _ in rows[top + 1 :]:
         where = f"{file}, line {line}"
-        if any(cell for key, cell in zip_longest(header, cells) if not key):
-            raise UserError(f"{where}: a value has no column. Write decimals with a point, as in 0.001.")
+        if any(cell and (not key or "," in cell) for key, cell in zip_longest(header, cells, fillvalue="")):
+            raise UserError(f"{where}: a value has a comma, or no column. Write numbers with a point, as in 0.001.")
         if missing := [key for key, cell in zip_longest(header, cells) if key not in ("", "backbone") and not cell]:
             raise UserError(f"{where}: {missing[0]} is empty. Give every trial a value, or drop the column.")
         values = {key: cell for key, cell in zip(header, cells, strict=False) if cell}
