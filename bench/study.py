@@ -1,4 +1,4 @@
-"""The entry to a study: checks the request, and starts the slow helpers before anything else is imported."""
+"""The entry to a study: checks the request, and starts the child processes before anything else is imported."""
 
 import time
 from collections.abc import Callable
