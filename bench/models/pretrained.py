@@ -9,6 +9,9 @@ from bench.models import one_dnn
 from bench.models.blueprint import Blueprint
 from bench.models.network import Network, Standardise, dense_head
 
+MOST_STAGES_OF_A_PYRAMID = 6
+"""timm lists a convolutional network's stages, one a resolution, but every block of a plain transformer."""
+
 
 class Backbone(nn.Module):
     """A timm model as a map of features. Grey images are widened to three channels by the standardising."""
@@ -34,7 +37,17 @@ class Backbone(nn.Module):
         return super().train(False)
 
     def forward(self, images: Tensor) -> Tensor:
-        output = self.model.forward_features(self.scale(images))
+        if not hasattr(self.model, "forward_intermediates"):
+            return self._as_map(self.model.forward_features(self.scale(images)))
+        # The last layer knows objects, and has forgotten the textures by which defects and strokes differ.
+        stages = len(self.model.feature_info)
+        taken = [2 * stages // 3 - 1] if stages > MOST_STAGES_OF_A_PYRAMID else [-3, -2]
+        output, middles = self.model.forward_intermediates(self.scale(images), indices=taken, norm=True)
+        last = self._as_map(output)
+        textures = torch.cat([_mean_and_spread(middle) for middle in middles], dim=1)
+        return torch.cat([last.float(), textures.expand(-1, -1, *last.shape[2:])], dim=1)
+
+    def _as_map(self, output: Tensor) -> Tensor:
         if output.dim() == 4:
             return output.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else output
         # A transformer's class token knows the object and its patches the texture, so each patch carries both.
@@ -43,6 +56,13 @@ class Backbone(nn.Module):
         if prefix:
             patches = torch.cat([patches, output[:, :1].expand_as(patches)], dim=2)
         return patches.transpose(1, 2).unflatten(2, self.model.patch_embed.grid_size)
+
+
+def _mean_and_spread(maps: Tensor) -> Tensor:
+    """Over positions. A small defect hardly moves a channel's mean, but it shows in the spread."""
+    mean = maps.float().mean(dim=(2, 3), keepdim=True)
+    variance = (maps - mean).square().mean(dim=(2, 3), keepdim=True)
+    return torch.cat([mean, (variance + 1e-6).sqrt()], dim=1)
 
 
 def build_extractor(name: str, image_size: int, weights: dict[str, Tensor] | None = None) -> Network:

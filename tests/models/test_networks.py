@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from bench.locations import shipped_studies
 from bench.models.blueprint import Blueprint, cnn_size
 from bench.models.families import build_network
+from bench.models.pretrained import build_extractor
 from bench.params import Params
 from bench.study_file import read_study_file
 
@@ -66,6 +67,23 @@ def test_a_backbone_takes_grey_images_and_gives_a_map(backbone):
     images = 255 * torch.rand(2, 1, 56, 56)
     assert network(images).shape == (2, 3)
     assert network.body(images).dim() == 4
+
+
+def test_features_end_with_the_mean_and_spread_of_middle_stages():
+    extractor = build_extractor("resnet18.a1_in1k", 64)
+    images, resnet, seen = 255 * torch.rand(2, 3, 64, 64), extractor.body.model, []
+    for stage in (resnet.layer2, resnet.layer3, resnet.layer4):
+        stage.register_forward_hook(lambda _, __, maps: seen.append(maps.flatten(2)))
+    features = extractor(images)
+    *middles, last = seen
+    textures = [part for maps in middles for part in (maps.mean(dim=2), maps.std(dim=2, correction=0))]
+    assert torch.allclose(features, torch.cat([last.mean(dim=2), *textures], dim=1), atol=2e-3)
+
+
+def test_a_stage_without_spread_can_be_fine_tuned():
+    extractor = build_extractor("resnet18.a1_in1k", 16)
+    extractor(255 * torch.rand(2, 3, 16, 16)).sum().backward()
+    assert extractor.body.model.conv1.weight.grad.isfinite().all()
 
 
 def test_training_settings_are_no_part_of_an_architecture():
