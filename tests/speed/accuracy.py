@@ -1,6 +1,6 @@
 """How good a model a study gives in its time, from empty caches, over several seeds.
 
-    python tests/speed/accuracy.py [--score-on IMAGES] [--seeds 3] -- --study cracks --time 120s
+    python tests/speed/accuracy.py [--score-on IMAGES] [--seeds 0 1 2] -- --study cracks --time 120s
 
 The winner is scored with `predict` on IMAGES; without them, the study's own test split counts.
 """
@@ -33,14 +33,14 @@ def link_test_split(source: Path, scratch: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--score-on", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--memory", action="store_true", help="also watch the peak memory, which costs a little time")
     parser.add_argument("--keep", type=Path, help="copy the first seed's study here")
     parser.add_argument("study", nargs="+", help="the study's options, after --")
     args = parser.parse_args()
 
     accuracies = []
-    for seed in range(args.seeds):
+    for seed in args.seeds:
         with scratch_folder() as scratch:
             measured, summary = run_study([*args.study, "--seed", seed, "--no-baselines"], scratch, args.memory)
             best = summary["ranking"][0]
@@ -48,7 +48,7 @@ def main() -> None:
             if args.score_on or images < sum(summary["data"]["counts"]["test"]):
                 scored = args.score_on or link_test_split(Path(summary["data"]["source"]), scratch)
                 errors, images = count_errors(scratch / "study/best", scored, scratch)
-            if args.keep and seed == 0:
+            if args.keep and seed == args.seeds[0]:
                 shutil.copytree(scratch / "study", args.keep)
         accuracies.append(1 - errors / images)
         low, high = binomtest(errors, images).proportion_ci(method="wilson")
