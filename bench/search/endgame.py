@@ -12,7 +12,7 @@ from bench.search.workbench import MIN_TEST_IMAGES, Workbench
 
 MIN_FINALISTS, MAX_FINALISTS, MAX_OF_ONE_EXTRACTOR, CANDIDATES = 4, 6, 2, 40
 FOLDS_AND_REPEATS = ((5, 3), (5, 2), (5, 1), (4, 1), (3, 1))
-FINALS_SHARE, LAST_FIT_SHARE = 0.27, 0.33
+FINALS_SHARE, LAST_FIT_SHARE, WINNERS_TEST_SHARE = 0.27, 0.33, 0.08
 CONTENDING_LOSS = 2.0
 """A trial with more than this many times the best loss is not expected to win."""
 SECONDS_A_JOB = 0.02
@@ -101,6 +101,15 @@ def testing_seconds(bench: Workbench, trials: list[Trial]) -> float:
             whole = images * image_test_seconds(bench, trial)
             seconds += min(whole, max(0.03 * bench.budget.core_seconds, whole * MIN_TEST_IMAGES / images))
     return seconds
+
+
+def further_test_seconds(bench: Workbench, winner: Trial) -> float:
+    """On the clock, beyond the least: a long study should not end on the test score of a short one."""
+    if not bench.budget.uses_clock:
+        return 0.0
+    whole = len(bench.split.test) * image_test_seconds(bench, winner)
+    wanted = min(whole, WINNERS_TEST_SHARE * bench.budget.core_seconds) - testing_seconds(bench, [winner])
+    return max(0.0, min(wanted / bench.workers, bench.budget.seconds_left / 4))
 
 
 def image_test_seconds(bench: Workbench, trial: Trial) -> float:

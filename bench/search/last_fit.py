@@ -27,6 +27,7 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
     """`models` has the winner first, then the others in the order in which they deserve the time."""
     budget, winner = bench.budget, models[0]
     deadline = budget.deadline - endgame.closing_seconds(bench, [model.trial for model in models])
+    deadline -= endgame.further_test_seconds(bench, winner.trial)
     # Even when the study is late: the test scores can give way, by using fewer images.
     deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
     bench.watcher.progress("Training the winner on all training and validation images", 0, 0)

@@ -16,6 +16,8 @@ from bench.search.workbench import Workbench
 
 MIN_IMAGES_A_JOB = 64
 GRACE_SECONDS = 2
+NEARLY_ALL = 0.9
+"""From this share of the test split on, the rest is worth a moment over the plan."""
 
 
 @dataclass(frozen=True)
@@ -42,20 +44,30 @@ def test_images(bench: Workbench) -> Images:
 def score_on_test(bench: Workbench, models: list[Model], timed: bool = True) -> list[Scored]:
     """On all of it if time allows, with the first claim to the first model; else on a stratified sample."""
     bench.watcher.progress("Scoring on the test split", 0, 0)
-    scored, test = [], bench.split.test
-    for index, model in enumerate(models):
-        rows = test
-        if timed and bench.budget.uses_clock:
-            trials = [later.trial for later in models[index:]]
-            spare = (bench.budget.seconds_left - endgame.closing_seconds(bench, trials)) * bench.workers
-            allowance = endgame.testing_seconds(bench, trials[:1]) + max(0.0, 0.9 * spare)
-            affordable = allowance / endgame.image_test_seconds(bench, model.trial)
-            params = model.trial.params
-            if params.uses_frozen_features:
-                affordable += bench.features.cached_count(Extractor.of(params), test, exact=True)
-            rows = bench.sample(test, max(len(bench.least_test_rows), int(affordable)))
-        scored.append(_score(bench, model, rows, bench.budget.deadline + GRACE_SECONDS if timed else math.inf))
+    if not (timed and bench.budget.uses_clock):
+        return [_score(bench, model, bench.split.test, math.inf) for model in models]
+    deadline = bench.budget.deadline + GRACE_SECONDS
+    scored = [
+        _score(bench, model, _affordable_rows(bench, models[index:]), deadline) for index, model in enumerate(models)
+    ]
+    # The others may have left time, or features, that the winner can use.
+    if models[0].trial.params.uses_frozen_features:
+        rows = _affordable_rows(bench, models[:1])
+        if len(rows) > len(scored[0].rows):
+            scored[0] = max(scored[0], _score(bench, models[0], rows, deadline), key=lambda each: len(each.rows))
     return scored
+
+
+def _affordable_rows(bench: Workbench, models: list[Model]) -> np.ndarray:
+    """For the first of these, leaving the rest the least that they need."""
+    trials, test = [model.trial for model in models], bench.split.test
+    spare = (bench.budget.seconds_left - endgame.closing_seconds(bench, trials)) * bench.workers
+    allowance = endgame.testing_seconds(bench, trials[:1]) + max(0.0, 0.9 * spare)
+    affordable = allowance / endgame.image_test_seconds(bench, trials[0])
+    if trials[0].params.uses_frozen_features:
+        affordable += bench.features.cached_count(Extractor.of(trials[0].params), test, exact=True)
+    count = max(len(bench.least_test_rows), int(affordable))
+    return test if count >= NEARLY_ALL * len(test) else bench.sample(test, count)
 
 
 def _score(bench: Workbench, model: Model, rows: np.ndarray, deadline: float) -> Scored:
