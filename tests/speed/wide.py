@@ -1,0 +1,61 @@
+"""Times every command, and the Python API, on each of several inputs.
+
+    python tests/speed/wide.py INPUT [INPUT …] [--leave-gb 4] --time 30s
+
+`wide_inputs.py` draws the inputs. Further options are the study's. `audit` and the study each start on an empty cache.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+from measuring import HERE, PROGRAM, measure, run_study, scratch_folder
+
+FROM_PYTHON = """
+import pathlib, sys
+sys.path.insert(0, sys.argv[1])
+import bench, numpy
+data = pathlib.Path(sys.argv[3])
+rows = None if data.is_dir() else numpy.loadtxt(data, "uint8", delimiter=",")
+bench.load_model(sys.argv[2]).predict(data.rglob("*.jpg") if rows is None else rows[:, 1:].reshape(-1, 28, 28))
+"""
+
+
+def time_commands(data: Path, options: list[str], scratch: Path) -> None:
+    (cold := scratch / "cold").mkdir()
+    audit = measure([*PROGRAM, "audit", data], cold, watch_memory=True)
+    print(f"{data.name}\n  audit {audit.seconds:.1f} s, peak {audit.peak_gb:.2f} GB", flush=True)
+    study, summary = run_study(["--data", data, *options], scratch, watch_memory=True)
+    best, cache = summary["ranking"][0], sum(file.stat().st_blocks * 512 for file in (scratch / "cache").rglob("*"))
+    print(
+        f"  study {study.seconds:.1f} s, peak {study.peak_gb:.2f} GB, cache {cache / 1e9:.2f} GB, "
+        f"{sum(summary['trial_counts'].values())} trials; {best['architecture']} on {best['test']['trained_on']:,}"
+    )
+    stored, model = ["--study", "study", "--results", scratch], scratch / "study/best"
+    commands = {
+        "init": [*PROGRAM, "init", data, "--out", scratch / "new.toml"],
+        "report": [*PROGRAM, "report", *stored],
+        "export": [*PROGRAM, "export", *stored, "--out", scratch / "model"],
+        "predict": [*PROGRAM, "predict", model, data, "--csv", scratch / "predictions.csv"],
+        "predict from Python": [sys.executable, "-c", FROM_PYTHON, HERE.parent.parent, model, data],
+    }
+    for name, command in commands.items():
+        print(f"  {name} {measure(command, scratch).seconds:.1f} s", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("inputs", type=Path, nargs="+")
+    parser.add_argument("--leave-gb", type=float, help="occupy all other memory meanwhile")
+    args, options = parser.parse_known_args()
+    spare = psutil.virtual_memory().available - int(args.leave_gb * 1e9) if args.leave_gb else 0
+    _ballast = np.ones(max(spare, 0), np.uint8)
+    for data in args.inputs:
+        with scratch_folder() as scratch:
+            time_commands(data.resolve(), options, scratch)
+
+
+if __name__ == "__main__":
+    main()
