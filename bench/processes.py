@@ -17,7 +17,9 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CONTAINER_MEMORY_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+MEMORY_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+"""By controller: cgroups version 2 names none."""
 
 
 @cache
@@ -42,11 +44,20 @@ def follow_parent() -> None:
 
 
 def usable_memory() -> int:
-    """In bytes: what is free on the machine, or the container's limit if that is less."""
+    """In bytes: what is free on the machine, or the limit of a container or batch job if that is less."""
     import psutil
 
-    limits = [file.read_text().strip() for file in CONTAINER_MEMORY_LIMITS if file.exists()]
+    limits = [file.read_text().strip() for file in _memory_limit_files() if file.exists()]
     return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdecimal())])
+
+
+def _memory_limit_files() -> Iterator[Path]:
+    """A container sees its limit at the root; Slurm and systemd set theirs on a group in between."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controller, name = line.split(":", 2)
+        if controller in MEMORY_LIMIT_FILES:
+            own = Path(name.lstrip("/"))
+            yield from (CGROUP_ROOT / controller / at / MEMORY_LIMIT_FILES[controller] for at in [own, *own.parents])
 
 
 @contextmanager

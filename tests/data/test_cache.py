@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from bench.array_file import RowsOnDisk
 from bench.data.cache import RowCache
 from bench.errors import UserError
 
@@ -15,6 +16,17 @@ PRELUDE = "import numpy as np; from bench.data.cache import RowCache\n"
 
 def start(code):
     return subprocess.Popen([sys.executable, "-c", PRELUDE + code], stdout=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize(("memory", "kind"), [(10**9, np.ndarray), (10**4, RowsOnDisk)])
+def test_a_cache_larger_than_memory_gives_the_same_rows(monkeypatch, memory, kind):
+    values = np.random.default_rng(0).integers(0, 255, (50, 31, 31, 3), np.uint8)
+    cache = RowCache("pixels", values.shape, np.uint8)
+    cache.fill(np.arange(50), values)
+    monkeypatch.setattr("bench.array_file.usable_memory", lambda: memory)
+    source, rows = cache.file().open_for_batches(), np.array([49, 0, 7, 7])
+    assert isinstance(source, kind) and source.shape == values.shape
+    assert np.array_equal(source[rows], values[rows])
 
 
 def test_rows_fill_once_and_are_found_again():

@@ -91,10 +91,21 @@ def test_a_job_whose_worker_is_killed_is_tried_once_more(dispatcher, tmp_path, d
     assert dispatcher.run(DescribeHardware()).kind == "cpu"
 
 
-@pytest.mark.parametrize(("cores", "limit", "expected"), [(16, str(2**30), 1), (1, "max", 1), (16, str(2**31), 2)])
-def test_the_number_of_workers_follows_a_containers_cores_and_memory(tmp_path, monkeypatch, cores, limit, expected):
-    (tmp_path / "memory.max").write_text(f"{limit}\n")
-    monkeypatch.setattr("bench.processes.CONTAINER_MEMORY_LIMITS", [tmp_path / "memory.max"])
+@pytest.mark.parametrize(
+    ("cores", "group", "file", "limit", "expected"),
+    [
+        (16, "0::/", "memory.max", 2**30, 1),
+        (1, "0::/", "memory.max", "max", 1),
+        (16, "0::/slurm/job_7/step_0", "slurm/job_7/memory.max", 2**31, 2),
+        (16, "4:memory:/docker/abc", "memory/memory.limit_in_bytes", 2**30, 1),
+    ],
+)
+def test_the_workers_follow_a_containers_cores_and_memory(tmp_path, monkeypatch, cores, group, file, limit, expected):
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / file).write_text(f"{limit}\n")
+    (tmp_path / "own").write_text(f"1:cpu:/\n{group}\n")
+    monkeypatch.setattr("bench.processes.OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("bench.processes.CGROUP_ROOT", tmp_path)
     monkeypatch.setattr("bench.search.workers.local.usable_cores", lambda: cores)
     with closing(start_pool(Options())) as pool:
         assert pool.slots() == expected

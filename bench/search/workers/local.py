@@ -109,4 +109,4 @@ def _serve(connection: Connection, device: str, precision: str, slot: int) -> No
     worker = Worker(device, precision, slot)
     with suppress(EOFError, OSError):
         while True:
-            connection.send(worker.run(connection.recv(), ArrayFile.open, connection.send))
+            connection.send(worker.run(connection.recv(), ArrayFile.open_for_batches, connection.send))
