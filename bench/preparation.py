@@ -32,7 +32,7 @@ from bench.summary import DataSummary, Run
 TEST_SHARE, MOST_TEST_IMAGES = 0.2, 2000
 EPOCHS_A_SAMPLE_AFFORDS = 12
 MIN_SEARCH_IMAGES, MIN_SEARCH_IMAGES_A_CLASS, MIN_SEARCH_IMAGES_BY_COUNT = 600, 20, 4000
-MOST_IMAGES_FOR_STATISTICS = 50_000
+MOST_IMAGES_FOR_STATISTICS = 5000
 RARE_CLASS = 1.5
 LIBRARIES = ("torch", "torchvision", "torchmetrics", "timm", "optuna", "mlflow", "numpy", "pillow")
 

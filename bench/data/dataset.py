@@ -26,13 +26,15 @@ from bench.data.layouts import TableFiles, read_layout
 from bench.data.pixels import PixelStore
 from bench.data.preprocess import UnreadableImage, opened
 from bench.data.samples import Photos, PixelTable, Sample
-from bench.data.scan import scan_photos, scan_table
+from bench.data.scan import LARGE_PIXELS, scan_photos, scan_table
 from bench.data.sides import TEST, UNASSIGNED
 from bench.errors import UserError
 from bench.progress import Progress, no_progress
 
 CACHE_VERSION = f"1, Pillow {PIL.__version__}"
 """Raise it when reading, preprocessing or grouping gives other results."""
+MOST_BYTES_KEPT_OF_SMALL_PHOTOS = 10**9
+"""Of more than this, a study seldom trains on all, and those that it needs are quickly decoded again."""
 
 
 @dataclass(eq=False, repr=False)
@@ -167,11 +169,14 @@ def _load_photos(
 
 def _sizes_to_keep(files: Sequence[StoredFile], sizes: Sequence[int], entry: Path) -> list[int]:
     """No size above the photos' own, and no more than half of the cache or of the free disk."""
-    sides = []
+    shapes = []
     for file in files[:: max(1, len(files) // 9)] if sizes else []:
         with suppress(UnreadableImage), opened(io.BytesIO(file.read_image())) as image:
-            sides.append(max(image.size))
+            shapes.append(image.size)
+    sides = [max(shape) for shape in shapes]
     room = min(cache_cap(), shutil.disk_usage(entry).free) // 2
+    if all(width * height < LARGE_PIXELS for width, height in shapes):
+        room = min(room, MOST_BYTES_KEPT_OF_SMALL_PHOTOS)
     kept: list[int] = []
     for size in dict.fromkeys(min(size, statistics.median_high(sides or [size])) for size in sizes):
         room -= 3 * size * size * len(files)

@@ -91,7 +91,9 @@ def _candidates(detail: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     most_bits = HASH_BITS * (np.arccos(PHOTO_CORRELATION) / np.pi + 0.045)
     found = [np.empty(0, np.int64)]
     for byte in range(HASH_BITS // 8 - 3):
-        order = np.argsort(hashes[:, byte : byte + 4].copy().view(">u4")[:, 0].astype(np.uint32), kind="stable")
+        # With its position below each key, a plain sort is stable, and many times quicker than a stable one.
+        keys = hashes[:, byte : byte + 4].copy().view(">u4")[:, 0].astype(np.uint64)
+        order = np.sort(keys << 32 | np.arange(len(rows), dtype=np.uint64)).astype(np.uint32)
         words, ordered = hashes[order].view(np.uint64).T.copy(), rows[order]
         for step in range(1, NEIGHBOURS + 1):
             bits = np.bitwise_count(words[:, step:] ^ words[:, :-step]).sum(axis=0, dtype=np.int16)

@@ -43,6 +43,16 @@ def test_training_and_prediction_see_the_same_pixels(tmp_path, save_photo, monke
         assert_same_as_prediction(dataset, size)
 
 
+@pytest.mark.parametrize(("photo_size", "kept"), [((80, 60), 0), ((1200, 900), 2)])
+def test_of_very_many_photos_the_scan_keeps_only_the_costly(tmp_path, save_photo, monkeypatch, photo_size, kept):
+    monkeypatch.setattr("bench.data.dataset.MOST_BYTES_KEPT_OF_SMALL_PHOTOS", 1000)
+    for name in ("a/0.jpg", "b/0.jpg"):
+        save_photo(tmp_path / "p" / name, size=photo_size)
+    dataset = load_dataset(tmp_path / "p", sizes=[32])
+    assert dataset.pixels(32, np.array([], int)).version == kept
+    assert_same_as_prediction(dataset, 32)
+
+
 def test_grey_photos_saved_as_colour_have_one_channel(tmp_path, save_photo):
     for name in ("a/0.jpg", "b/0.png"):
         save_photo(tmp_path / "p" / name, mode="L").convert("RGB").save(tmp_path / "p" / name)
