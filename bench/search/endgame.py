@@ -16,7 +16,7 @@ FINALS_SHARE, LAST_FIT_SHARE, WINNERS_TEST_SHARE = 0.27, 0.33, 0.08
 CONTENDING_LOSS = 2.0
 """A trial with more than this many times the best loss is not expected to win."""
 SECONDS_A_JOB = 0.02
-SECONDS_TO_SHIP_A_BACKBONE = 0.5
+SECONDS_TO_SHIP_A_BACKBONE, SECONDS_TO_CONVERT_A_BACKBONE = 0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -120,12 +120,14 @@ def image_test_seconds(bench: Workbench, trial: Trial) -> float:
     return bench.features.image_seconds(Extractor.of(params), exact=True) + decoding * bench.budget.uses_clock
 
 
-def closing_seconds(bench: Workbench, trials: list[Trial]) -> float:
-    """On the clock, after the last fit: the test scores and the model folders."""
-    backbones = sum(trial.params.family == "pretrained" for trial in trials)
+def closing_seconds(bench: Workbench, trials: list[Trial], winner: Trial | None = None) -> float:
+    """On the clock, after the last fit: the test scores, the model folders, and the ONNX file of whichever may win."""
+    backbones = [trial for trial in trials if trial.params.family == "pretrained"]
+    converts_a_backbone = winner in backbones if winner else bool(backbones)
     return (
         1.1 * testing_seconds(bench, trials) / bench.workers
-        + SECONDS_TO_SHIP_A_BACKBONE * (backbones + 4 * bool(backbones))
+        + SECONDS_TO_SHIP_A_BACKBONE * len(backbones)
+        + SECONDS_TO_CONVERT_A_BACKBONE * converts_a_backbone
         + 0.5
     )
 
@@ -138,6 +140,8 @@ def last_fit_seconds(bench: Workbench, trials: list[Trial]) -> float:
             seconds = 2.2 * bench.seconds_like(trial, len(bench.all_rows)) / solo_speed(threads)
             if trial.params.family == "pretrained":
                 seconds += bench.features.seconds(Extractor.of(trial.params), bench.all_rows) / bench.workers
+            else:
+                seconds += bench.dataset.decode_seconds(trial.params.image_size, bench.all_rows)
             longest = max(longest, seconds)
     return min(longest, LAST_FIT_SHARE * bench.budget.core_seconds / bench.workers)
 
@@ -148,7 +152,7 @@ def reserved_seconds(bench: Workbench, ranked: list[Trial], holds_finals: bool =
     plan = plan_finals(bench, ordered if holds_finals else [], FINALS_SHARE * bench.budget.core_seconds)
     trials = plan.finalists or ordered[:1]
     timing = sum(0.1 + 5 * (trial.timing.busy_latency_ms or 0) / 1000 for trial in trials if trial.timing)
-    training = 1.05 * plan.seconds + last_fit_seconds(bench, plan.finalists)
+    training = 1.05 * plan.seconds + last_fit_seconds(bench, trials if holds_finals else [])
     return timing + training + closing_seconds(bench, trials)
 
 

@@ -72,6 +72,8 @@ class Train(Job):
     task: Task
     pixels: ArrayFile | None = None
     features: ArrayFile | None = None
+    start_from: bytes | None = None
+    """Weights of the same cnn, in place of random ones."""
     keep_weights_below: float = -np.inf
     """The weights come back if the validation loss is below this."""
     time_inference: bool = False

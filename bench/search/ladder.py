@@ -68,7 +68,10 @@ class Ladder:
     def give_up(self) -> None:
         for backbone in self._backbones:
             if self.is_looking and backbone not in self._features.probes and backbone not in self._left_out:
-                self._leave_out(backbone, "its weights did not arrive in time")
+                arrived = self._features.download(backbone).done()
+                self._leave_out(
+                    backbone, "there was no time to try it" if arrived else "its weights did not arrive in time"
+                )
 
     def nearest_ready(self, params: Params) -> Params:
         same = [extractor for extractor in self.ready if extractor.backbone == params.backbone] or self.ready

@@ -1,13 +1,14 @@
 """Trains the winner again on training plus validation data, by a fixed rule; the other finalists too, as time allows.
 
 The rule: the trial's own settings, with nothing held out. An augmented one-cycle network from scratch gets up to
-three times its epochs. When time is short, the schedule is run through faster and a backbone sees fewer images.
+three times its epochs. When time is short, the schedule is run through faster, on fewer images, and a cnn that has
+many new ones goes on from its weights.
 """
 
 import math
 import time
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,57 +17,99 @@ from bench.search import endgame
 from bench.search.budget import solo_speed
 from bench.search.features import Extractor
 from bench.search.finals import Model, without_early_stopping
+from bench.search.jobs import Trained
 from bench.search.workbench import Workbench
 from bench.seeds import derive_seed
 
 STRETCH = 3
 MIN_SECONDS = 1.5
+WORTH_STARTING_AFRESH = 3
+"""Times the training of the weights at hand. Below it, going on from them gave the lower validation loss."""
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: Model
+    rows: np.ndarray
+    goes_on: bool = False
+    """From the weights at hand, instead of afresh."""
+    threads: int = 1
+    stretch: int = 1
+
+    @property
+    def images_needed(self) -> float:
+        """A fit that the clock squeezes below this is likely worse than the weights at hand, which then stay."""
+        return (0.5 if self.goes_on else 0.9) * self.model.images_seen
 
 
 def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
     """`models` has the winner first, then the others in the order in which they deserve the time."""
     budget, winner = bench.budget, models[0]
-    deadline = budget.deadline - endgame.closing_seconds(bench, [model.trial for model in models])
+    deadline = budget.deadline - endgame.closing_seconds(bench, [model.trial for model in models], winner.trial)
     deadline -= endgame.further_test_seconds(bench, winner.trial)
     # Even when the study is late: the test scores can give way, by using fewer images.
     deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
     bench.watcher.progress("Training the winner on all training and validation images", 0, 0)
-    rows = _affordable_rows(bench, winner.trial, deadline)
-    stretch = _stretch(bench, winner.trial, rows)
-    seconds = bench.seconds_like(winner.trial, len(rows)) * stretch
-    # A long one runs alone, on every core.
-    is_long = seconds > (deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap)
-    threads = bench.dispatcher.pool.solo_threads() if is_long else 1
+    first = _winners_fit(bench, winner, deadline)
     running = {}
-    if (deadline - time.time()) * solo_speed(threads) > endgame.fold_seconds(bench, winner.trial, 2):
-        running[_submit(bench, winner, rows, seed, deadline, threads, stretch)] = winner, rows
+    # The prediction may be somewhat short.
+    if 1.3 * _images_in_reach(bench, first, deadline) > first.images_needed:
+        running[_submit(bench, first, seed, deadline)] = first
 
-    for model in models[1:] if threads == 1 else []:
+    for model in models[1:] if first.threads == 1 else []:
         while not bench.dispatcher.has_room:
             bench.dispatcher.wait()
-        trial, rows = model.trial, bench.all_rows
-        if trial.params.family == "pretrained" and not bench.features.has(Extractor.of(trial.params), rows):
-            rows = bench.search_rows
-        room = deadline - time.time() if budget.uses_clock else 2 * budget.trial_cap
-        if bench.seconds_like(trial, len(rows)) > room:
-            rows = bench.search_rows
-        decoding = bench.dataset.decode_seconds(trial.params.image_size, rows) * budget.uses_clock
-        if bench.seconds_like(trial, len(rows)) + decoding <= room:
-            running[_submit(bench, model, rows, seed, deadline)] = model, rows
+        if fit := _rivals_fit(bench, model, deadline):
+            running[_submit(bench, fit, seed, deadline)] = fit
 
     bench.dispatcher.finish(running)
-    for future, (model, rows) in running.items():
-        seen = 0 if future.exception() or not future.result().weights else future.result().outcome.images_seen
-        # One that the clock squeezed is likely worse than the weights at hand, which then stay.
-        if seen >= 0.9 * model.images_seen:
-            model.images_seen, epochs = seen, seen / len(rows)
-            model.weights, model.trained_on = future.result().weights, min(len(rows), seen)
-            model.training = f"Trained again after the ranking, on {len(rows):,} images for {epochs:.3g} epochs."
+    for future, fit in running.items():
+        if not future.exception():
+            _adopt(fit, future.result())
     if winner.trained_on < len(bench.all_rows):
         bench.note(
             f"The winner was trained on {winner.trained_on:,} of the {len(bench.all_rows):,} training and "
             "validation images: a longer --time would use more."
         )
+
+
+def _winners_fit(bench: Workbench, winner: Model, deadline: float) -> _Fit:
+    budget, trial = bench.budget, winner.trial
+    rows = _affordable_rows(bench, trial, deadline)
+    stretch = _stretch(bench, trial, rows)
+    seconds = bench.seconds_like(trial, len(rows)) * stretch
+    # A long one runs alone, on every core.
+    is_long = seconds > (deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap)
+    fit = _Fit(winner, rows, threads=bench.dispatcher.pool.solo_threads() if is_long else 1, stretch=stretch)
+    is_short = _images_in_reach(bench, fit, deadline) < WORTH_STARTING_AFRESH * winner.images_seen
+    return replace(fit, goes_on=trial.params.family == "cnn" and is_short and len(rows) >= 2 * winner.trained_on)
+
+
+def _rivals_fit(bench: Workbench, model: Model, deadline: float) -> _Fit | None:
+    budget, trial, rows = bench.budget, model.trial, bench.all_rows
+    if trial.params.family == "pretrained" and not bench.features.has(Extractor.of(trial.params), rows):
+        rows = bench.search_rows
+    room = deadline - time.time() if budget.uses_clock else 2 * budget.trial_cap
+    if bench.seconds_like(trial, len(rows)) > room:
+        rows = bench.search_rows
+    decoding = bench.dataset.decode_seconds(trial.params.image_size, rows) * budget.uses_clock
+    return _Fit(model, rows) if bench.seconds_like(trial, len(rows)) + decoding <= room else None
+
+
+def _images_in_reach(bench: Workbench, fit: _Fit, deadline: float) -> float:
+    trial, rows = fit.model.trial, fit.rows
+    decoding = bench.dataset.decode_seconds(trial.params.image_size, rows) if trial.params.family == "cnn" else 0
+    core_seconds = (deadline - time.time() - decoding) * solo_speed(fit.threads)
+    return core_seconds / bench.seconds_like(trial, len(rows)) * len(rows) * len(trial.history)
+
+
+def _adopt(fit: _Fit, trained: Trained) -> None:
+    model, images, seen = fit.model, len(fit.rows), trained.outcome.images_seen
+    if trained.weights and seen >= fit.images_needed:
+        how = f"after the ranking, on {images:,} images for {seen / images:.3g} epochs."
+        model.training = f"{model.training} Then trained further {how}" if fit.goes_on else f"Trained again {how}"
+        model.weights, model.trained_on = trained.weights, max(min(images, seen), model.trained_on * fit.goes_on)
+        model.images_seen = seen + model.images_seen * fit.goes_on
 
 
 def _stretch(bench: Workbench, trial: Trial, rows: np.ndarray) -> int:
@@ -83,12 +126,13 @@ def _stretch(bench: Workbench, trial: Trial, rows: np.ndarray) -> int:
 def _affordable_rows(bench: Workbench, trial: Trial, deadline: float) -> np.ndarray:
     rows, params = bench.all_rows, trial.params
     room = deadline - time.time()
+    training = bench.seconds_like(trial, len(rows)) / solo_speed(bench.dispatcher.pool.solo_threads())
     if params.family == "cnn":
         getting = bench.dataset.decode_seconds(params.image_size, rows)
-        share = min(1.0, 0.4 * room / max(getting, 1e-9))
+        # Most of the time is for training, and no image is decoded that the training would not reach.
+        share = min(1.0, room / (getting + max(1.5 * getting, training / len(trial.history)))) if getting else 1.0
     else:
         getting = bench.features.seconds(Extractor.of(params), rows) / bench.workers
-        training = bench.seconds_like(trial, len(rows)) / solo_speed(bench.dispatcher.pool.solo_threads())
         share = min(1.0, 0.9 * room / (getting + training))
     further = np.setdiff1d(rows, bench.search_rows)
     if share < 1 and len(further):
@@ -99,10 +143,9 @@ def _affordable_rows(bench: Workbench, trial: Trial, deadline: float) -> np.ndar
     return rows
 
 
-def _submit(
-    bench: Workbench, model: Model, rows: np.ndarray, seed: int, deadline: float, threads: int = 1, stretch: int = 1
-) -> Future:
-    params = without_early_stopping(model.trial)
-    params = params.model_copy(update={"epochs": params.epochs * stretch})
-    job = bench.train_job(params, rows, None, derive_seed(seed, "last fit"), deadline=deadline, paced=True)
-    return bench.dispatcher.submit(replace(job, threads=threads))
+def _submit(bench: Workbench, fit: _Fit, seed: int, deadline: float) -> Future[Trained]:
+    params = without_early_stopping(fit.model.trial)
+    params = params.model_copy(update={"epochs": params.epochs * fit.stretch})
+    job = bench.train_job(params, fit.rows, None, derive_seed(seed, "last fit"), deadline=deadline, paced=True)
+    start = fit.model.weights if fit.goes_on else None
+    return bench.dispatcher.submit(replace(job, threads=fit.threads, start_from=start))

@@ -30,6 +30,7 @@ from bench.training.task import Outcome
 from bench.training.threads import quickest_threads
 
 EXTRACTORS_KEPT = 3
+MOST_IMAGES_FOR_SCALING = 10_000
 SECONDS_BETWEEN_REPORTS = 0.3
 # Fine-tuning under an untrained head would wreck the features (Kumar et al., 2022, arXiv:2202.10054).
 HEAD_WARM_UP = {"learning_rate": 0.002, "epochs": 25, "batch_size": 64, "schedule": "one_cycle"}
@@ -101,10 +102,13 @@ class Worker:
         model: nn.Module
         if job.features is None:
             model = cnn.build(job.blueprint)
+            if job.start_from:
+                model.load_state_dict(safetensors.torch.load(job.start_from))
         else:
             features = self._open(job.features)
             model = head = pretrained.build_head(job.blueprint, features.shape[1])
-            pretrained.fit_scaling(head, torch.from_numpy(features[task.train.rows]))
+            some = task.train.rows[:: math.ceil(len(task.train.rows) / MOST_IMAGES_FOR_SCALING)]
+            pretrained.fit_scaling(head, torch.from_numpy(features[some]))
             if params.fine_tune:
                 warm_up = replace(task, validation=None, paced=False, loss_bars={})
                 train(head, Params.model_validate(params.model_dump() | HEAD_WARM_UP), features, warm_up, device.exact)

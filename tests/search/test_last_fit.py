@@ -1,0 +1,79 @@
+"""The last fit on a set that is far larger than the search's sample."""
+
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from bench.export.bundle import WEIGHTS_FILE, read_description
+from bench.params import Params
+from bench.search import endgame, last_fit
+from tests.studies import SmallStudy, draw_stripes
+
+SEARCHED = 24
+
+
+@pytest.fixture
+def large(tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.preparation.search_images", lambda *_: (16, SEARCHED - 16))
+    return SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (100, 100)))
+
+
+def run_with_reach(study, monkeypatch, times_the_weights_at_hand):
+    """The winner's description and weights, and its weights before the last fit."""
+    at_hand = []
+
+    def reach(_, fit, deadline):
+        at_hand.append(fit.model.weights)
+        return times_the_weights_at_hand * fit.model.images_seen
+
+    monkeypatch.setattr(last_fit, "_images_in_reach", reach)
+    study.run(trials=2)
+    best = study.folder().best
+    return read_description(best), safetensors.numpy.load_file(best / WEIGHTS_FILE), safetensors.numpy.load(at_hand[0])
+
+
+@pytest.mark.parametrize(("reach", "goes_on"), [(1, True), (10, False)])
+def test_a_short_last_fit_goes_on_from_the_weights_at_hand(large, monkeypatch, reach, goes_on):
+    large.edit("{ min = 0.003, max = 0.03, log = true }", "0.000001")
+    description, shipped, before = run_with_reach(large, monkeypatch, reach)
+    assert ("trained further" in description.training) == goes_on and description.test.trained_on == 160
+    # At this learning rate, weights stay near wherever they started.
+    assert np.allclose(shipped["body.1.weight"], before["body.1.weight"], atol=1e-3) == goes_on
+
+
+def test_a_last_fit_too_short_to_gain_is_not_run(large, monkeypatch):
+    description, shipped, before = run_with_reach(large, monkeypatch, 0.1)
+    assert description.test.trained_on < SEARCHED
+    assert all(np.array_equal(shipped[name], before[name]) for name in before)
+
+
+def slow_bench():
+    """100,000 images, each of which takes a millisecond to decode and ten to train on."""
+    return SimpleNamespace(
+        budget=SimpleNamespace(core_seconds=30),
+        workers=1,
+        dispatcher=SimpleNamespace(pool=SimpleNamespace(solo_threads=lambda: 1)),
+        dataset=SimpleNamespace(decode_seconds=lambda _, rows: len(rows) / 1000),
+        all_rows=np.arange(100_000),
+        search_rows=np.arange(10),
+        seconds_like=lambda _, images: images / 100,
+        sample=lambda rows, count: rows[:count],
+    )
+
+
+LEADER = SimpleNamespace(params=Params(family="cnn"), loss=1.0, timing=None, history=[None])
+
+
+@pytest.mark.parametrize(("holds_finals", "kept"), [(True, 9.9), (False, 0)])
+def test_the_search_keeps_time_for_the_last_fit_when_no_finals_fit(monkeypatch, holds_finals, kept):
+    monkeypatch.setattr(endgame, "candidates", lambda _, ranked: ranked)
+    monkeypatch.setattr(endgame, "plan_finals", lambda *_: endgame.FinalsPlan([], 3, 1, 0.0))
+    monkeypatch.setattr(endgame, "closing_seconds", lambda *_: 0)
+    assert endgame.reserved_seconds(slow_bench(), [LEADER], holds_finals) == pytest.approx(kept)
+
+
+def test_no_more_is_decoded_than_the_training_reaches():
+    assert 900 < len(last_fit._affordable_rows(slow_bench(), LEADER, time.time() + 11)) <= 1010
