@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import gc
 import io
 import sys
 import time
@@ -36,6 +37,8 @@ def add_results_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # At Python's default, the collector takes half of the time to list and split 400,000 images.
+    gc.set_threshold(20_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
