@@ -39,21 +39,24 @@ def main() -> None:
     parser.add_argument("--keras-python", required=True)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--optuna-runs", type=int, default=3, help="plain Optuna takes minutes a run")
+    parser.add_argument("--no-float32", action="store_true", help="for a processor on which that is the default")
     args = parser.parse_args()
 
     results = defaultdict(list)
     for seed in range(args.runs):
         results["ours"].append(ours(args.data, seed, "auto"))
-        results["ours in float32"].append(ours(args.data, seed, "float32"))
+        if not args.no_float32:
+            results["ours in float32"].append(ours(args.data, seed, "float32"))
         results["KerasTuner"].append(peer(args.keras_python, "keras_search.py", args.data, seed))
         if seed < args.optuna_runs:
             results["plain Optuna"].append(peer(sys.executable, "plain_optuna.py", args.data, seed))
     medians = {name: statistics.median(seconds for seconds, _ in runs) for name, runs in results.items()}
     for name, runs in results.items():
         times, accuracies = zip(*runs, strict=True)
+        ratios = [f"{medians[name] / median:.2f}× {own}" for own, median in medians.items() if own.startswith("ours")]
         print(
             f"{name}: median {medians[name]:.1f} s of {[round(seconds, 1) for seconds in times]}, "
-            f"{medians[name] / medians['ours']:.2f}× ours, {medians[name] / medians['ours in float32']:.2f}× float32; "
+            f"{', '.join(ratios)}; "
             f"validation accuracy {statistics.mean(accuracies):.2%} of {[round(a, 3) for a in accuracies]}"
         )
 

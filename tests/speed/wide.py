@@ -1,17 +1,18 @@
 """Times every command, and the Python API, on each of several inputs.
 
-    python tests/speed/wide.py INPUT [INPUT …] [--leave-gb 4] --time 30s
+    python tests/speed/wide.py INPUT [INPUT …] [--leave-gb 4] [--study-alone] --time 30s
 
 `wide_inputs.py` draws the inputs. Further options are the study's. `audit` and the study each start on an empty cache.
 """
 
 import argparse
+import statistics
 import sys
 from pathlib import Path
 
 import numpy as np
 import psutil
-from measuring import HERE, PROGRAM, measure, run_study, scratch_folder
+from measuring import HERE, PROGRAM, measure, read_csv, run_study, scratch_folder
 
 FROM_PYTHON = """
 import pathlib, sys
@@ -23,16 +24,21 @@ bench.load_model(sys.argv[2]).predict(data.rglob("*.jpg") if rows is None else r
 """
 
 
-def time_commands(data: Path, options: list[str], scratch: Path) -> None:
-    (cold := scratch / "cold").mkdir()
-    audit = measure([*PROGRAM, "audit", data], cold, watch_memory=True)
-    print(f"{data.name}\n  audit {audit.seconds:.1f} s, peak {audit.peak_gb:.2f} GB", flush=True)
+def time_study(data: Path, options: list[str], scratch: Path) -> None:
     study, summary = run_study(["--data", data, *options], scratch, watch_memory=True)
     best, cache = summary["ranking"][0], sum(file.stat().st_blocks * 512 for file in (scratch / "cache").rglob("*"))
     print(
         f"  study {study.seconds:.1f} s, peak {study.peak_gb:.2f} GB, cache {cache / 1e9:.2f} GB, "
         f"{sum(summary['trial_counts'].values())} trials; {best['architecture']} on {best['test']['trained_on']:,}"
     )
+    speeds = [float(row["images_per_second"] or 0) for row in read_csv(scratch / "study/trials.csv")]
+    print(f"  its median trial trained {statistics.median(speeds):,.0f} images a second", flush=True)
+
+
+def time_other_commands(data: Path, scratch: Path) -> None:
+    (cold := scratch / "cold").mkdir()
+    audit = measure([*PROGRAM, "audit", data], cold, watch_memory=True)
+    print(f"  audit {audit.seconds:.1f} s, peak {audit.peak_gb:.2f} GB", flush=True)
     stored, model = ["--study", "study", "--results", scratch], scratch / "study/best"
     commands = {
         "init": [*PROGRAM, "init", data, "--out", scratch / "new.toml"],
@@ -46,15 +52,21 @@ def time_commands(data: Path, options: list[str], scratch: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("inputs", type=Path, nargs="+")
     parser.add_argument("--leave-gb", type=float, help="occupy all other memory meanwhile")
+    parser.add_argument("--study-alone", action="store_true", help="time no other command")
     args, options = parser.parse_known_args()
     spare = psutil.virtual_memory().available - int(args.leave_gb * 1e9) if args.leave_gb else 0
     _ballast = np.ones(max(spare, 0), np.uint8)
     for data in args.inputs:
         with scratch_folder() as scratch:
-            time_commands(data.resolve(), options, scratch)
+            print(data.name, flush=True)
+            time_study(data.resolve(), options, scratch)
+            if not args.study_alone:
+                time_other_commands(data.resolve(), scratch)
 
 
 if __name__ == "__main__":
