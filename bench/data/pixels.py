@@ -29,8 +29,7 @@ class PixelStore:
         self._seconds_an_image: dict[int, float] = {}
 
     def fill(self, size: int, rows: np.ndarray, progress: Progress) -> ArrayFile:
-        cache = self._cache(size)
-        missing = cache.missing(np.unique(rows))
+        cache, missing = self._cache(size), self._missing(size, rows)
         if len(missing):
             cache.reserve(len(missing))
             seconds = self._core_seconds(size, missing)
@@ -42,7 +41,7 @@ class PixelStore:
         return cache.file()
 
     def seconds_to_fill(self, size: int, rows: np.ndarray) -> float:
-        missing = self._cache(size).missing(np.unique(rows))
+        missing = self._missing(size, rows)
         seconds = self._core_seconds(size, missing) if len(missing) else 0.0
         if seconds <= SECONDS_WORTH_PROCESSES or usable_cores() == 1:
             return seconds
@@ -66,6 +65,10 @@ class PixelStore:
         if size not in self._caches:
             self._caches[size] = RowCache(self._key, (len(self._images), size, size, self._channels), np.uint8)
         return self._caches[size]
+
+    def _missing(self, size: int, rows: np.ndarray) -> np.ndarray:
+        # Each once and in order, at a hundredth of `np.unique`'s cost: the search asks about all rows as it plans.
+        return self._cache(size).missing(np.flatnonzero(np.bincount(rows)))
 
     def _take(self, rows: np.ndarray) -> list[StoredImage]:
         return [self._images[row] for row in rows.tolist()]
