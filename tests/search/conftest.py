@@ -9,21 +9,29 @@ from tests.studies import ROOT
 
 
 class Cluster:
-    """A head that trains nothing, and nodes of one CPU each: Ray's real processes, all on loopback."""
+    """A head that trains nothing, and nodes that do: Ray's real processes, all on loopback."""
 
     def __init__(self, home):
         from ray.cluster_utils import Cluster as RayCluster
 
-        self.home, self.nodes, self.ray = home, [], RayCluster()
+        self.home, self.nodes, self.ray = home, {}, RayCluster()
         self._start(num_cpus=0, include_dashboard=False)
         self.address = self.ray.address
         assert self.address.startswith("127.0.0.1:")
 
-    def add_node(self):
-        self.nodes.append(self._start(num_cpus=1))
+    def add_node(self, cpus=1):
+        node = self._start(num_cpus=cpus)
+        self.nodes[node.node_id] = node
 
-    def kill_oldest_node(self):
-        self.ray.remove_node(self.nodes.pop(0), allow_graceful=False)
+    def kill_node(self, node_id):
+        self.ray.remove_node(self.nodes.pop(node_id), allow_graceful=False)
+
+    def restore(self):
+        """Two nodes of one CPU each, as every test expects."""
+        for node_id in list(self.nodes):
+            self.kill_node(node_id)
+        self.add_node()
+        self.add_node()
 
     def _start(self, **options):
         # Empty caches of its own: a node must get all that it needs from the coordinator.
@@ -51,8 +59,7 @@ def cluster():
         patch.setenv("RAY_TMPDIR", home)
         cluster = Cluster(home)
         try:
-            cluster.add_node()
-            cluster.add_node()
+            cluster.restore()
             yield cluster
         finally:
             cluster.ray.shutdown()

@@ -15,7 +15,7 @@ from bench.models.blueprint import Blueprint
 from bench.options import Options
 from bench.params import Params
 from bench.search.jobs import DescribeHardware, Train
-from bench.search.workers.pool import Dispatcher, JobFailed, WorkerLost
+from bench.search.workers.pool import Dispatcher, JobFailed, NodeLost, WorkerLost
 from bench.study import start_pool
 from bench.training.task import Rows, Task
 from tests.studies import run_program
@@ -86,9 +86,32 @@ if dies: os.kill(os.getpid(), {int(signal.SIGKILL)})
 def test_a_job_whose_worker_is_killed_is_tried_once_more(dispatcher, tmp_path, deaths):
     future = dispatcher.submit(DescribeHardware(backbone=Fatal(str(tmp_path / "log"), deaths)))
     dispatcher.finish([future])
-    assert isinstance(future.exception(), WorkerLost) == (deaths > 1)
+    assert (type(future.exception()) is WorkerLost) == (deaths > 1)
     assert len((tmp_path / "log").read_text().splitlines()) == min(deaths, 2)
     assert dispatcher.run(DescribeHardware()).kind == "cpu"
+
+
+class LosingPool:
+    """Ends each try of a job with the next of `ends`."""
+
+    def __init__(self, ends):
+        self.ends = list(ends)
+
+    def slots(self):
+        return 1
+
+    def start(self, ticket, job):
+        self.ticket = ticket
+
+    def receive(self, timeout):
+        return [(self.ticket, self.ends.pop(0))]
+
+
+def test_lost_nodes_do_not_use_up_a_jobs_second_try_but_have_a_limit():
+    ends = [NodeLost(), NodeLost(), WorkerLost(), NodeLost(), NodeLost(), "done"]
+    assert Dispatcher(LosingPool(ends)).run(DescribeHardware()) == "done"
+    with pytest.raises(NodeLost):
+        Dispatcher(LosingPool([NodeLost(), *ends])).run(DescribeHardware())
 
 
 @pytest.mark.parametrize(
@@ -127,6 +150,27 @@ def test_a_backbone_is_searched_and_ships_whole(study, workers):
 
 
 @pytest.mark.slow
+def test_a_job_outlives_its_nodes_and_avoids_a_dead_ones_idle_workers(cluster, job):
+    cluster.add_node(cpus=2)
+    with closing(start_pool(Options(device="cpu", ray=cluster.address))) as pool:
+        pool.open()
+        dispatcher = Dispatcher(pool)
+        while pool.slots() < 4:
+            dispatcher.wait()
+        future = dispatcher.submit(changed(job, epochs=10**9))
+        try:
+            while cluster.nodes:
+                [seat] = [seat for seat in pool._seats if seat.ticket is not None]
+                cluster.kill_node(seat.node)
+                while seat in pool._seats:
+                    dispatcher.wait()
+                assert not future.done()
+                assert not [other for other in pool._seats if other.node == seat.node and other.hardware]
+        finally:
+            cluster.restore()
+
+
+@pytest.mark.slow
 def test_nodes_may_die_and_join_in_mid_study(study, cluster):
     study.edit("min = 3, max = 6", "min = 40, max = 50")
     seen = []
@@ -134,16 +178,16 @@ def test_nodes_may_die_and_join_in_mid_study(study, cluster):
     def disturb(trial):
         seen.append(trial)
         if len(seen) == 3:
-            cluster.kill_oldest_node()
+            cluster.kill_node(next(iter(cluster.nodes)))
         if len(seen) == 6:
             cluster.add_node()
             # With this one gone too, only the node that has just joined can end the study.
-            cluster.kill_oldest_node()
+            cluster.kill_node(next(iter(cluster.nodes)))
 
     try:
         summary = study.run(trials=12, workers=None, ray=cluster.address, on_trial=disturb)
     finally:
-        cluster.add_node()
+        cluster.restore()
     assert sum(summary.trial_counts.values()) == 12 and "failed" not in summary.trial_counts
     assert [trial.number for trial in study.trials()] == list(range(12)) and summary.finals
 

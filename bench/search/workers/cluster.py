@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from bench.array_file import ArrayFile
 from bench.errors import UserError
 from bench.records import Epoch
 from bench.search.jobs import DescribeHardware, Hardware, Job
-from bench.search.workers.pool import TRIALS_A_GPU, WorkerLost
+from bench.search.workers.pool import TRIALS_A_GPU, NodeLost, WorkerLost
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 try:
@@ -130,10 +131,18 @@ class RayPool:
         try:
             return ray.get(next(seat.stream))[0]
         except (ray.exceptions.RayError, StopIteration) as error:
-            ray.kill(seat.actor)
-            self._seats.remove(seat)
+            self._dismiss(seat)
+            if not _is_up(seat.node):
+                # Or the job's next try could go to one of them.
+                for idle in [other for other in self._seats if other.node == seat.node and other.stream is None]:
+                    self._dismiss(idle)
+                return NodeLost("Its node left the cluster.")
             cause = "is the package installed there?" if "ModuleNotFoundError" in str(error) else type(error).__name__
-            return WorkerLost(f"Its worker or node was lost ({cause}).")
+            return WorkerLost(f"Its worker was lost ({cause}).")
+
+    def _dismiss(self, seat: _Seat) -> None:
+        ray.kill(seat.actor)
+        self._seats.remove(seat)
 
     def _call_roll(self) -> None:
         """Seats workers on the nodes that have joined, and forgets the idle ones of nodes that have left."""
@@ -168,3 +177,13 @@ class RayPool:
         if self._shipped.get(file.path, (None,))[0] != file.version:
             self._shipped[file.path] = file.version, ray.put(file.pack())
         return self._shipped[file.path][1]
+
+
+def _is_up(node_id: str) -> bool:
+    """Ray lists a killed node as alive until it has missed several health checks, so its own port is tried too."""
+    for node in ray.nodes():
+        if node["NodeID"] == node_id and node["Alive"]:
+            with suppress(OSError):
+                socket.create_connection((node["NodeManagerAddress"], node["NodeManagerPort"]), CONNECT_SECONDS).close()
+                return True
+    return False

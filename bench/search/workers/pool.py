@@ -1,10 +1,10 @@
 """What the coordinator needs of any kind of worker, and the queue in front of them."""
 
 import itertools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from bench.records import Epoch
@@ -20,7 +20,15 @@ class JobFailed(Exception):
 
 
 class WorkerLost(JobFailed):
-    """The process or the node ended while it had the job."""
+    """The process ended while it had the job, which may be the cause."""
+
+    retries = 1
+
+
+class NodeLost(WorkerLost):
+    """The machine left the cluster. That is seldom the job's doing, but one job must not bring down every node."""
+
+    retries = 4
 
 
 class Pool(Protocol):
@@ -46,11 +54,11 @@ class _Order:
     job: Job
     future: Future
     on_epoch: Callable[[Epoch], None] | None
-    is_retry: bool = False
+    losses: Counter[type[WorkerLost]] = field(default_factory=Counter)
 
 
 class Dispatcher:
-    """Runs jobs in the order given. A job whose worker is lost is tried once more. Futures end inside `wait`."""
+    """Runs jobs in the order given. A job whose worker is lost is tried again. Futures end inside `wait`."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
@@ -80,8 +88,8 @@ class Dispatcher:
                     order.on_epoch(message)
                 continue
             order = self._running.pop(ticket)
-            if isinstance(message, WorkerLost) and not order.is_retry:
-                order.is_retry = True
+            if isinstance(message, WorkerLost) and order.losses[type(message)] < message.retries:
+                order.losses[type(message)] += 1
                 self._queued.appendleft(order)
             elif isinstance(message, Exception):
                 order.future.set_exception(message)
@@ -104,7 +112,7 @@ class Dispatcher:
     def _fill(self) -> None:
         while self._queued and len(self._running) < self.pool.slots():
             order = self._queued.popleft()
-            if order.is_retry or order.future.set_running_or_notify_cancel():
+            if order.losses or order.future.set_running_or_notify_cancel():
                 ticket = next(self._tickets)
                 self._running[ticket] = order
                 self.pool.start(ticket, order.job)
