@@ -12,6 +12,7 @@ from bench.params import Family, Params
 from bench.records import Trial
 from bench.report.ranking import rank_stored
 from bench.search.budget import Budget
+from bench.search.cost import CostModel
 from bench.search.listed import read_listed
 from bench.search.manifest import Manifest, read_sides, read_split, write_split
 from bench.search.store import read_trials
@@ -72,7 +73,8 @@ def open_study(
     summary = preparation.describe_data(dataset, split, size, generated, watcher.progress)
 
     watcher.progress("Starting the workers", 0, 0)
-    run = preparation.describe_run(options, program, pool.open(), pool.slots())
+    hardware = pool.open()
+    run = preparation.describe_run(options, program, hardware, pool.slots())
     budget = Budget.plan(deadline, options.trials, run.workers)
     images = len(split.train), len(split.validation)
     if not listed:
@@ -89,6 +91,7 @@ def open_study(
         write_split(folder, split, dataset)
 
     bench = Workbench(manifest, dataset, split, pool, budget, watcher)
+    bench.costs = CostModel.starting_on(hardware, budget)
     _announce(bench, data.limit)
     return OpenStudy(
         options, spec, folder, bench, stored, earlier, spaces, families, listed, inherited, started, deadline
@@ -126,4 +129,4 @@ def _announce(bench: Workbench, limit: int | None) -> None:
     if len(bench.all_rows) == limit:
         bench.note(f"--limit kept a stratified sample of {limit:,} training and validation images.")
     if len(bench.search_rows) < len(bench.all_rows):
-        bench.note(f"The search and the finals used a stratified sample of {len(bench.search_rows):,} images.")
+        bench.note(f"Architectures are compared on a stratified sample of {len(bench.search_rows):,} images.")

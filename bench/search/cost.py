@@ -6,11 +6,15 @@ import numpy as np
 
 from bench.models.blueprint import Size
 from bench.params import Params
+from bench.search.budget import Budget
+from bench.search.jobs import Hardware
 from bench.training.task import steps_an_epoch
 
 # Seconds on one recent x86 core: a multiply and an activation (forward and back), a layer's and a parameter's
 # share of a step, and the scoring of an epoch.
 NOMINAL_PRICES = np.array([0.9e-11, 2.5e-9, 3.5e-4, 4e-9, 1.2e-3])
+SLOWDOWN_IN_FLOAT32 = 2.0
+"""Of a cnn on a processor: between the 1.4 of a core that has bfloat16 and the 2.7 of one with only AVX2."""
 FORWARD_SHARE = 0.3
 """Of the cost of training on an image."""
 
@@ -18,7 +22,16 @@ FORWARD_SHARE = 0.3
 class CostModel:
     def __init__(self) -> None:
         self._prices: dict[bool, np.ndarray] = defaultdict(NOMINAL_PRICES.copy)
+        """By whether the network is a head on frozen features."""
         self._observed: dict[bool, int] = defaultdict(int)
+
+    @classmethod
+    def starting_on(cls, hardware: Hardware, budget: Budget) -> "CostModel":
+        """The first trials are sized before any has been timed. Without a clock, no machine has prices of its own."""
+        costs = cls()
+        if budget.uses_clock and (hardware.kind, hardware.precision) == ("cpu", "float32"):
+            costs._prices[False] *= SLOWDOWN_IN_FLOAT32
+        return costs
 
     def training(self, params: Params, size: Size, train: int, validation: int) -> float:
         """`validation` is the images scored after each epoch."""

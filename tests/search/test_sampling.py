@@ -1,11 +1,14 @@
 import math
+import time
 
 import pytest
 
 from bench.models.blueprint import cnn_size
 from bench.params import Params
 from bench.records import Epoch, Scores, Trial
+from bench.search.budget import Budget
 from bench.search.cost import CostModel
+from bench.search.jobs import Hardware
 from bench.search.pruning import Pruner
 from bench.search.sampler import Sampler
 from bench.space import Range, Space
@@ -59,6 +62,17 @@ def test_pruning_compares_equal_shares_of_the_schedule():
         pruner.observe(ended(number, Params(epochs=epochs), *(1 - (e + 1) / epochs for e in range(epochs))))
     assert pruner.bars(100) == pytest.approx({40: 0.6, 70: 0.3})
     assert pruner.bars(1) == {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "precision", "seconds", "dearer"),
+    [("cpu", "float32", 60, 2), ("cpu", "bfloat16", 60, 1), ("mps", "float32", 60, 1), ("cpu", "float32", math.inf, 1)],
+)
+def test_first_trials_are_priced_for_float32_only_under_a_clock(kind, precision, seconds, dearer):
+    hardware = Hardware(kind=kind, name="", precision=precision, gpus=0)
+    costs = CostModel.starting_on(hardware, Budget.plan(time.time() + seconds, trials=10, workers=2))
+    work = Params(), cnn_size(Params(), 3, 2), 1000, 250
+    assert costs.training(*work) == pytest.approx(dearer * CostModel().training(*work))
 
 
 def test_the_cost_model_learns_a_machine_whose_steps_cost_more_than_its_arithmetic():
