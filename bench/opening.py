@@ -90,8 +90,7 @@ def open_study(
         manifest.write(folder)
         write_split(folder, split, dataset)
 
-    bench = Workbench(manifest, dataset, split, pool, budget, watcher)
-    bench.costs = CostModel.starting_on(hardware, budget)
+    bench = Workbench(manifest, dataset, split, pool, budget, CostModel.starting_on(hardware, budget), watcher)
     _announce(bench, data.limit)
     return OpenStudy(
         options, spec, folder, bench, stored, earlier, spaces, families, listed, inherited, started, deadline

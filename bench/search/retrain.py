@@ -10,6 +10,7 @@ from bench.export.bundle import write_model
 from bench.progress import Progress
 from bench.search.budget import Budget
 from bench.search.conclusion import count_test_use, model_of_trial
+from bench.search.cost import CostModel
 from bench.search.finals import measure_latency
 from bench.search.listed import prepare
 from bench.search.manifest import Manifest, read_split
@@ -38,7 +39,7 @@ def retrain(folder: StudyFolder, trial: int, into: Path, progress: Progress) -> 
             watcher = Watcher()
             watcher.progress = progress  # type: ignore[method-assign, assignment]
             here, budget = manifest.model_copy(update={"run": run}), Budget.plan(math.inf, None, pool.slots())
-            bench = Workbench(here, dataset, read_split(folder), pool, budget, watcher)
+            bench = Workbench(here, dataset, read_split(folder), pool, budget, CostModel(), watcher)
             prepare(bench, record.params)
             model = model_of_trial(bench, record, measure_latency(bench, record), None)
             count_test_use(manifest, folder, manifest.settled)

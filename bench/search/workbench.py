@@ -29,7 +29,14 @@ MIN_TEST_IMAGES = 400
 
 class Workbench:
     def __init__(
-        self, manifest: Manifest, dataset: Dataset, split: Split, pool: Pool, budget: Budget, watcher: Watcher
+        self,
+        manifest: Manifest,
+        dataset: Dataset,
+        split: Split,
+        pool: Pool,
+        budget: Budget,
+        costs: CostModel,
+        watcher: Watcher,
     ) -> None:
         self.manifest, self.dataset, self.split, self.budget, self.watcher = manifest, dataset, split, budget, watcher
         self.aim, self.seed = manifest.aim, manifest.run.seed
@@ -37,7 +44,7 @@ class Workbench:
         self.balance = BALANCE[self.aim.metric]
         self.dispatcher = Dispatcher(pool)
         self.features = Features(dataset, self.dispatcher, budget, manifest.run.precision, watcher.progress)
-        self.costs = CostModel()
+        self.costs = costs
         self.notes: list[str] = []
         self.train_rows = self.sample(split.train, manifest.search_images[0])
         self.validation_rows = self.sample(split.validation, manifest.search_images[1])

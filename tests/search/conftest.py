@@ -26,6 +26,9 @@ class Cluster:
     def kill_node(self, node_id):
         self.ray.remove_node(self.nodes.pop(node_id), allow_graceful=False)
 
+    def kill_oldest_node(self):
+        self.kill_node(next(iter(self.nodes)))
+
     def restore(self):
         """Two nodes of one CPU each, as every test expects."""
         for node_id in list(self.nodes):

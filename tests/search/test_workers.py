@@ -178,11 +178,11 @@ def test_nodes_may_die_and_join_in_mid_study(study, cluster):
     def disturb(trial):
         seen.append(trial)
         if len(seen) == 3:
-            cluster.kill_node(next(iter(cluster.nodes)))
+            cluster.kill_oldest_node()
         if len(seen) == 6:
             cluster.add_node()
             # With this one gone too, only the node that has just joined can end the study.
-            cluster.kill_node(next(iter(cluster.nodes)))
+            cluster.kill_oldest_node()
 
     try:
         summary = study.run(trials=12, workers=None, ray=cluster.address, on_trial=disturb)

@@ -100,9 +100,8 @@ class RayPool:
         return messages
 
     def close(self) -> None:
-        for seat in self._seats:
-            ray.kill(seat.actor)
-        self._seats.clear()
+        while self._seats:
+            self._dismiss(self._seats[0])
         self._shipped.clear()
         if self._is_connected:
             self._is_connected = False
