@@ -19,6 +19,8 @@ class ClassScores(Frozen):
 
 
 class TestResult(Frozen):
+    """By the rule that ships: the model's threshold if it has one, and else the likeliest class."""
+
     __test__ = False  # pytest would collect it by its name
 
     images: int
@@ -32,6 +34,10 @@ class TestResult(Frozen):
     """A row for each true class, a column for each predicted one."""
     trained_on: int
     """The images that these weights were trained on."""
+    sampled_from: int | None = None
+    """The size of the test split, if `images` are a sample. The scores are weighted to its classes; counts are not."""
+    beats_guessing: bool | None = None
+    """Whether the whole interval of the balanced accuracy is above that of any guess. None in format version 1."""
 
 
 class Alarms(Frozen):
@@ -43,11 +49,20 @@ class Alarms(Frozen):
     false_alarm_rate: Interval
 
 
-class OperatingPoint(Frozen):
-    """The answer to `--min-recall`: call an image positive when its confidence reaches `threshold`."""
+class Threshold(Frozen):
+    """Call an image positive when its confidence reaches `threshold`."""
 
-    min_recall: float
     threshold: float
     out_of_fold: Alarms
-    """Where the threshold was chosen."""
+    """On the images that were held back from training to choose it."""
     test: Alarms | None
+
+
+class OperatingPoint(Threshold):
+    """The answer to `--min-recall`."""
+
+    min_recall: float
+    others: list[Threshold] = []
+    """What the same weights would do at other thresholds."""
+    on_own_weights: bool = False
+    """Format version 1 set the threshold on the networks of the finals, and took test scores without it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from bench import preparation
 from bench.data.locate import locate_data
+from bench.data.sides import TEST
 from bench.errors import UserError
 from bench.options import Options
 from bench.params import Family, Params
@@ -52,7 +53,7 @@ def open_study(
     families = (options.family,) if options.family else spec.families
     earlier, stored = _stored(folder)
     listed = read_listed(options.only, spec.spaces, families[0]) if options.only else None
-    inherited, sides = _inheritance(options, folder)
+    inherited, sides, test_uses = _inheritance(options, folder)
 
     data, before = options.data_spec(spec), time.time()
     downloads = [(download.url, download.checksum) for download in data.download]
@@ -87,11 +88,15 @@ def open_study(
         # New aims are stored with the winner that meets them; wider ranges now, before trials are drawn from them.
         earlier.model_copy(update={"spaces": manifest.spaces}).write(folder)
     else:
+        shares_test = any(sides.get(digest) == TEST for digest in dataset.digests[split.test].tolist())
+        manifest = manifest.model_copy(update={"test_uses": test_uses if shares_test else 0})
         manifest.write(folder)
         write_split(folder, split, dataset)
 
     bench = Workbench(manifest, dataset, split, pool, budget, CostModel.starting_on(hardware, budget), watcher)
     _announce(bench, data.limit)
+    if hardware.gpu_fault:
+        bench.note(f"The GPU was not used, since {hardware.gpu_fault}: a build of torch for that card would use it.")
     return OpenStudy(
         options, spec, folder, bench, stored, earlier, spaces, families, listed, inherited, started, deadline
     )
@@ -107,16 +112,17 @@ def _stored(folder: StudyFolder) -> tuple[Manifest | None, list[Trial]]:
     return None, []
 
 
-def _inheritance(options: Options, folder: StudyFolder) -> tuple[list[Params], dict[str, int] | None]:
-    """The finalists of `--from`, and the side that each of its images was on."""
+def _inheritance(options: Options, folder: StudyFolder) -> tuple[list[Params], dict[str, int], int]:
+    """The finalists of `--from`, the side that each of its images was on, and the uses of its test set."""
     if not options.from_study:
-        return [], None
+        return [], {}, 0
     source = StudyFolder.existing(options.results.expanduser(), options.from_study)
     if source == folder:
         raise UserError(f"--from {source.path.name} names this same study: give the new one a --name.")
-    ranking = rank_stored(source)[0].ranking
+    summary = rank_stored(source)[0]
+    ranking = summary.ranking
     finalists = [entry for entry in ranking if entry.status == "finalist"] or ranking[:SCREENED_INHERITED]
-    return [entry.params for entry in finalists], read_sides(source)
+    return [entry.params for entry in finalists], read_sides(source), summary.test_uses
 
 
 def _announce(bench: Workbench, limit: int | None) -> None:

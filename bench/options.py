@@ -1,7 +1,6 @@
 """The options of a run, as the command line and `run_study` both take them."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +10,7 @@ from bench.errors import UserError
 from bench.locations import DEFAULT_RESULTS
 from bench.params import Family, Frozen
 from bench.records import Metric
+from bench.shell import shell_words
 from bench.spec import AimSpec, DataSpec, Spec
 from bench.tracking.address import without_credentials
 from bench.validation import validated
@@ -89,7 +89,7 @@ class Options(Frozen):
                 words.append(f"--{flag}" if value else f"--no-{flag}")
             else:
                 words += [f"--{flag}", without_credentials(value) if field in ("tracking_uri", "ray") else str(value)]
-        return f"{program} {shlex.join(words)}"
+        return f"{program} {shell_words(words)}"
 
     def _given(self, *fields: str) -> dict[str, object]:
         return self.model_dump(include=set(fields), exclude_none=True)

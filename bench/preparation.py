@@ -34,7 +34,7 @@ EPOCHS_A_SAMPLE_AFFORDS = 12
 MIN_SEARCH_IMAGES, MIN_SEARCH_IMAGES_A_CLASS, MIN_SEARCH_IMAGES_BY_COUNT = 600, 20, 4000
 MOST_IMAGES_FOR_STATISTICS = 5000
 RARE_CLASS = 1.5
-LIBRARIES = ("torch", "torchvision", "torchmetrics", "timm", "optuna", "mlflow", "numpy", "pillow")
+LIBRARIES = ("torch", "torchvision", "timm", "optuna", "mlflow", "numpy", "pillow")
 
 
 def read_data(path: Path, data: DataSpec, spaces: list[Space], deadline: float, progress: Progress) -> Dataset:

@@ -85,7 +85,12 @@ class Trial(Frozen):
     @property
     def counts(self) -> bool:
         """Toward `--trials`."""
-        return self.state in ("complete", "pruned") and not self.baseline
+        return self.state in ("complete", "pruned") and not self.baseline and not self.was_too_slow
+
+    @property
+    def was_too_slow(self) -> bool:
+        """For `--max-latency-ms`, so that it was not trained at all."""
+        return self.state == "pruned" and not self.history
 
     @property
     def loss(self) -> float:

@@ -3,14 +3,21 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
+from pydantic import BaseModel
 
 from bench.errors import UserError, require_known_format
+from bench.publication import finish_publishing, is_publishing
 from bench.summary import STUDY_FORMAT, Pictures, Summary
+
+Stored = TypeVar("Stored", bound=BaseModel)
+RUN_AGAIN = "the study's own command holds the finals again and replaces it"
+NEW_STUDY = "start a new study with --name; the model in best/ still works"
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class StudyFolder:
         folder = cls(results / Path(name).name.removesuffix(".toml"))
         if not folder.manifest.is_file():
             raise UserError(f"There is no study '{name}' in {results}: run it first, or see `list` and --results.")
+        folder.recover()
         return folder
 
     @property
@@ -76,10 +84,19 @@ class StudyFolder:
     def read_summary(self) -> Summary:
         if not self.summary.is_file():
             raise UserError(f"The study in {self.path} has no ranking yet: run it to its end first.")
-        return Summary.model_validate(read_versioned(self.summary))
+        return read_stored(self.summary, Summary, "`report --study` writes it again")
 
     def read_pictures(self) -> Pictures:
-        return Pictures.model_validate_json(self.pictures.read_bytes())
+        """A study that has no winner yet has none."""
+        if not (self.pictures.exists() or self.best.exists()):
+            return Pictures(samples=[], mistakes=[])
+        return read_stored(self.pictures, Pictures, RUN_AGAIN)
+
+    def recover(self) -> None:
+        """For a reader: ends a publication that a killed process began. A live one ends its own at once."""
+        if is_publishing(self.path):
+            with suppress(UserError), locked(self):
+                pass
 
 
 @contextmanager
@@ -93,6 +110,7 @@ def locked(folder: StudyFolder) -> Iterator[None]:
             f"Another process is working on the study '{folder.path.name}': wait for it, or use another --name."
         ) from None
     try:
+        finish_publishing(folder.path)
         for leftover in folder.path.glob(".partial-*"):
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield
@@ -100,10 +118,14 @@ def locked(folder: StudyFolder) -> Iterator[None]:
         lock.release()
 
 
-def read_versioned(file: Path) -> dict:
+def read_stored(file: Path, kind: type[Stored], remedy: str) -> Stored:
     try:
         stored = json.loads(file.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{file} is damaged ({error}): restore it, or start a new study with --name.") from error
-    require_known_format(stored["format_version"], STUDY_FORMAT, f"The study in {file.parent}")
-    return stored
+        require_known_format(stored.get("format_version", 0), STUDY_FORMAT, f"The study in {file.parent}")
+        return kind.model_validate(stored)
+    except (FileNotFoundError, ValueError, AttributeError, TypeError) as error:
+        raise damaged(file, remedy) from error
+
+
+def damaged(file: Path, remedy: str) -> UserError:
+    return UserError(f"{file} is {'damaged' if file.exists() else 'missing'}: restore it, or else {remedy}.")

@@ -7,7 +7,9 @@ from bench.evaluation import Interval, OperatingPoint, TestResult
 from bench.params import Family, Frozen, Params
 from bench.records import Latency, Metric
 
-STUDY_FORMAT = 1
+STUDY_FORMAT = 2
+EQUALLY_TRAINED = 0.9
+"""Weights that were trained on this share of another's images, or more, can be compared with it."""
 
 
 class Entry(Frozen):
@@ -26,15 +28,22 @@ class Entry(Frozen):
     """The metric on the validation split. It is lucky, since the trial was chosen there."""
     score: Interval | None = None
     """The metric on the out-of-fold predictions of the finals."""
+    specificity: Interval | None = None
+    """Under `--min-recall`, 1 minus the false alarm rate at that recall in the finals. It then ranks, not `score`."""
     finals_loss: float | None = None
     behind_best: Interval | None = None
-    """The best's score minus this one's: paired, and simultaneous over all pairs. None for the best."""
+    """The best's `ranked_by` minus this one's: paired, and simultaneous over all pairs. None for the best."""
     separable: bool | None = None
     """Whether `behind_best` excludes 0."""
     latency: Latency | None = None
     busy_latency_ms: float | None = None
     test: TestResult | None = None
     test_behind_best: Interval | None = None
+    operating_point: OperatingPoint | None = None
+
+    @property
+    def ranked_by(self) -> Interval | None:
+        return self.specificity or self.score
 
 
 class Published(Frozen):
@@ -56,6 +65,7 @@ class Baseline(Frozen):
     test: TestResult | None = None
     test_behind_best: Interval | None = None
     """The winner's test score minus this one's, paired."""
+    operating_point: OperatingPoint | None = None
     published: Published | None = None
     """Set only when the study's data is the set that the figure was published for."""
 
@@ -130,6 +140,12 @@ class Summary(Frozen):
     @property
     def best(self) -> Entry:
         return self.ranking[0]
+
+    @property
+    def fastest_lacks_last_fit(self) -> bool:
+        """Its stored weights are less trained than the winner's, so the finals do not speak for them."""
+        fastest = next((entry.test for entry in self.ranking if entry.trial == self.fastest), None)
+        return bool(fastest and self.best.test and fastest.trained_on < EQUALLY_TRAINED * self.best.test.trained_on)
 
 
 class Picture(Frozen):

@@ -1,13 +1,17 @@
 """Small datasets and studies that the tests of the whole product share."""
 
+import csv
+import io
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 import bench
+from bench.cli import main
 from bench.search.store import read_trials
 from bench.study_folder import StudyFolder
 
@@ -30,6 +34,15 @@ flips = "horizontal"
 rotation = 0
 start = []
 """
+BASELINE = """
+[[baseline]]
+name = "plain"
+image_size = 16
+dense_layers = 1
+epochs = 3
+published = { accuracy = 0.5, data = "other images", classes = ["cat", "dog"] }
+"""
+BACKBONE = '[pretrained]\nbackbone = "mobilenetv3_small_100.lamb_in1k"\nimage_size = [56]\n'
 
 
 def draw_stripes(folder, counts=(40, 40), seed=0, noise=45):
@@ -79,3 +92,21 @@ def repeatable(trial):
 
 def run_program(*arguments, **options):
     return subprocess.run([*PROGRAM, *map(str, arguments)], capture_output=True, text=True, timeout=280, **options)
+
+
+def command(*arguments):
+    """Runs the command line in this process, and returns what it printed, with wrapped lines joined."""
+    with redirect_stdout(io.StringIO()) as output:
+        main(list(map(str, arguments)))
+    return " ".join(output.getvalue().split())
+
+
+def predicted(model, images, scratch, *options):
+    """The rows of `predict --csv`."""
+    command("predict", model, images, "--csv", scratch / "predicted.csv", *options)
+    with (scratch / "predicted.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -16,17 +16,7 @@ from bench import UserError
 from bench.report.ranking import rank_stored
 from bench.search.manifest import read_sides
 from bench.search.retrain import retrain
-from tests.studies import ROOT, SmallStudy, draw_stripes, repeatable, run_program
-
-BASELINE = """
-[[baseline]]
-name = "plain"
-image_size = 16
-dense_layers = 1
-epochs = 3
-published = { accuracy = 0.5, data = "other images", classes = ["cat", "dog"] }
-"""
-BACKBONE = '[pretrained]\nbackbone = "mobilenetv3_small_100.lamb_in1k"\nimage_size = [56]\n'
+from tests.studies import BACKBONE, BASELINE, ROOT, SmallStudy, draw_stripes, repeatable, run_program
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +138,7 @@ def test_new_photos_and_choices_need_from_which_keeps_sides_and_finalists(tmp_pa
         study.run(trials=3)
     study.run(trials=2, name="new", from_study="small", seed=5)
     assert study.trials("new")[0].params == old.best.params
+    assert study.folder("new").read_summary().test_uses == old.test_uses + 1 == 2
     assert read_sides(study.folder()).items() < read_sides(study.folder("new")).items()
 
 
@@ -177,18 +168,6 @@ def test_limits_on_size_and_latency_hold(study):
     assert max(trial.parameter_count for trial in study.trials()) <= 300 and summary.best.latency.milliseconds <= 500
     with pytest.raises(UserError, match=r"No trial finished.*--max-params"):
         study.run(trials=2, max_params=5, name="tiny")
-    with pytest.raises(UserError, match="--max-latency-ms"):
-        study.run(trials=2, max_latency_ms=1e-6, name="instant")
-
-
-def test_min_recall_chooses_a_threshold_for_the_rare_class_and_the_model_keeps_it(tmp_path):
-    study = SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (150, 50), noise=150))
-    summary = study.run(trials=2, min_recall=0.9)
-    point, model = summary.operating_point, bench.load_model(study.folder().best)
-    assert summary.positive == "down" and 0.9 <= point.out_of_fold.recall.value < 1
-    assert model.description.threshold == point.threshold
-    for prediction in model.predict(sorted(study.data.glob("*/*"))):
-        assert (prediction.label == "down") == (prediction.probabilities["down"] >= point.threshold)
 
 
 def test_a_trial_is_trained_again_to_the_same_weights(study, tmp_path):

@@ -4,6 +4,7 @@ import argparse
 import difflib
 import gc
 import io
+import os
 import sys
 import time
 from importlib import import_module
@@ -43,6 +44,10 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has what it wants. Python would flush once more as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except UserError as error:
         _fail(str(error), 2)
     except OSError as error:

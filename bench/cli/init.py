@@ -14,12 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import shlex
-
     from bench.atomic import write_atomically
     from bench.cli.bars import progress_bars
     from bench.data.dataset import load_dataset
     from bench.options import name_of_data
+    from bench.shell import shell_words
     from bench.study_template import fitted_study_file
 
     out = args.out or Path(f"{name_of_data(args.path)}.toml")
@@ -29,4 +28,4 @@ def run(args: argparse.Namespace) -> None:
         dataset = load_dataset(args.path, test_path=args.test_data, group_by=args.group_by, progress=progress)
     write_atomically(out, fitted_study_file(dataset, out, args.test_data, args.group_by))
     print(*dataset.audit.lines(), sep="\n")
-    print(f"\nWrote {out}. Edit it, and run it with: --study {shlex.quote(str(out))}")
+    print(f"\nWrote {out}. Edit it, and run it with: --study {shell_words([str(out)])}")

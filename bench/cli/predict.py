@@ -67,16 +67,17 @@ def _predict_images(model: "Model", inputs: list["Input"], args: argparse.Namesp
     with _progress_of_long_work() as progress:
         predictions = classify(model, inputs, args.threshold, progress, _name_unreadable)
     _count_unreadable(len(predictions.inputs), len(inputs))
+    # Files first, since printing ends the command when its reader, such as `head`, has gone.
+    if args.show:
+        from bench.export.photo_sheet import draw_predictions
+
+        draw_predictions(args.show, model, predictions)
     if args.csv:
         write_predictions(args.csv, model.description, predictions)
     else:
         _print(prediction_table(predictions))
     if len(inputs) > 1:
         _print([*[""] * (not args.csv), *prediction_summary(predictions)])
-    if args.show:
-        from bench.export.photo_sheet import draw_predictions
-
-        draw_predictions(args.show, model, predictions)
 
 
 def _predict_tiles(model: "Model", inputs: list["Input"], args: argparse.Namespace) -> None:
@@ -90,10 +91,10 @@ def _predict_tiles(model: "Model", inputs: list["Input"], args: argparse.Namespa
     _count_unreadable(len(photos), len(inputs))
     if args.csv:
         write_tiles(args.csv, model.description, photos)
-    _print(map(tile_summary, photos))
     if args.show:
         draw_tiles(args.show, model.description, photos)
-    else:
+    _print(map(tile_summary, photos))
+    if not args.show:
         print("Add --show FILE.png to draw where each class was found.")
 
 

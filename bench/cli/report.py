@@ -49,11 +49,13 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _rank_again(folder: "StudyFolder", tolerance: float | None) -> "Summary":
+    from bench.publication import publishing
     from bench.report.files import write_reports
     from bench.report.ranking import rank_stored
-    from bench.study_folder import locked
+    from bench.study_folder import StudyFolder, locked
 
     with locked(folder):
         summary, trials = rank_stored(folder, tolerance)
-        write_reports(folder, summary, trials)
+        with publishing(folder.path) as staged:
+            write_reports(StudyFolder(staged), summary, trials, folder.read_pictures())
     return summary

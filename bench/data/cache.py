@@ -4,9 +4,11 @@ import hashlib
 import math
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from filelock import FileLock
@@ -19,6 +21,7 @@ from bench.locations import cache_folder
 
 DEFAULT_CAP_GB = 20
 BYTES_BETWEEN_EVICTIONS = 1 << 28
+FSCTL_SET_SPARSE = 0x900C4
 
 
 def cache_cap() -> int:
@@ -89,7 +92,7 @@ def _is_in_use(entry: Path) -> bool:
 
 
 class RowCache:
-    """A sparse `.npy` file, and a byte for each row that says whether it is filled.
+    """A sparse `.npy` file, and a byte for each row that says whether it is filled. Both are made at the first fill.
 
     A row's byte is set after its values are written, so a killed process leaves at worst rows to fill again.
     Writes go through the file, never a memory map, where a full disk would end the process with SIGBUS.
@@ -104,13 +107,12 @@ class RowCache:
         self._room = 0
         with writing_to_cache(), self._lock():
             if not self._is_whole():
-                self._create()
-        self._start = self._values.stat().st_size - self.shape[0] * self._row_bytes
+                self._done.unlink(missing_ok=True)
 
     def missing(self, rows: np.ndarray) -> np.ndarray:
         """Those of `rows` that are not filled, in their order."""
         rows = np.asarray(rows, np.int64)
-        return rows[~np.fromfile(self._done, bool)[rows]]
+        return rows[~self._filled()[rows]]
 
     def reserve(self, row_count: int) -> None:
         """Evict now what `fill` would evict bit by bit."""
@@ -127,17 +129,22 @@ class RowCache:
             self.reserve(max(len(rows), min(self.shape[0], BYTES_BETWEEN_EVICTIONS // self._row_bytes)))
         self._room -= values.nbytes
         with writing_to_cache(), self._lock():
-            done = np.fromfile(self._done, bool)
+            if not self._done.exists():
+                self._create()
+            done, start = self._filled(), self._values.stat().st_size - self.shape[0] * self._row_bytes
             with self._values.open("r+b") as file:
                 for index in np.flatnonzero(~done[rows]).tolist():
-                    file.seek(self._start + int(rows[index]) * self._row_bytes)
+                    file.seek(start + int(rows[index]) * self._row_bytes)
                     file.write(values[index : index + 1].data)
             done[rows] = True
             with self._done.open("r+b") as file:
                 file.write(done.data)
 
     def file(self) -> ArrayFile:
-        return ArrayFile(self._values, int(np.count_nonzero(np.fromfile(self._done, bool))), self._done)
+        return ArrayFile(self._values, int(np.count_nonzero(self._filled())), self._done)
+
+    def _filled(self) -> np.ndarray:
+        return np.fromfile(self._done, bool) if self._done.exists() else np.zeros(self.shape[0], bool)
 
     def _lock(self) -> FileLock:
         return FileLock(self._entry / "lock")
@@ -149,10 +156,21 @@ class RowCache:
             return False
 
     def _create(self) -> None:
-        self._done.unlink(missing_ok=True)
         with atomic_path(self._values) as scratch, scratch.open("wb") as file:
             header = {"descr": self.dtype.str, "fortran_order": False, "shape": self.shape}
             np.lib.format.write_array_header_1_0(file, header)
-            file.truncate(file.tell() + self.shape[0] * self._row_bytes)
+            _add_hole(file, self.shape[0] * self._row_bytes)
         with atomic_path(self._done) as scratch:
             scratch.write_bytes(bytes(self.shape[0]))
+
+
+def _add_hole(file: BinaryIO, length: int) -> None:
+    """On Windows `truncate` writes real zeros (CPython issue 84091), and so does any file that is not marked sparse."""
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        handle, returned = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno())), ctypes.byref(ctypes.c_ulong())
+        ctypes.windll.kernel32.DeviceIoControl(handle, FSCTL_SET_SPARSE, None, 0, None, 0, returned, None)
+    file.seek(length - 1, os.SEEK_CUR)
+    file.write(b"\0")

@@ -31,8 +31,9 @@ from bench.data.sides import TEST, UNASSIGNED
 from bench.errors import UserError
 from bench.progress import Progress, no_progress
 
-CACHE_VERSION = f"1, Pillow {PIL.__version__}"
+CACHE_VERSION = f"2, Pillow {PIL.__version__}"
 """Raise it when reading, preprocessing or grouping gives other results."""
+CATALOGUE_FILE = "catalogue.npz"
 MOST_BYTES_KEPT_OF_SMALL_PHOTOS = 10**9
 """Of more than this, a study seldom trains on all, and those that it needs are quickly decoded again."""
 
@@ -127,16 +128,17 @@ def _entry(*inputs: Any) -> Path:
 
 def _remembered(entry: Path) -> Catalogue | None:
     try:
-        return Catalogue.load(entry / "catalogue.npz")
+        return Catalogue.load(entry / CATALOGUE_FILE)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         return None
 
 
-def _dataset(source: Path, catalogue: Catalogue, images: Sequence[StoredImage]) -> Dataset:
+def _dataset(source: Path, entry: Path, catalogue: Catalogue, images: Sequence[StoredImage]) -> Dataset:
     by_row = [images[position] for position in catalogue.positions.tolist()]
     # Keyed by content alone, so that a corrected label or another grouping decodes nothing again.
     key = f"pixels {CACHE_VERSION} {hashlib.sha256(catalogue.digests.data).hexdigest()}"
-    return Dataset(**vars(catalogue), source=source, store=PixelStore(key, by_row, catalogue.audit.channels))
+    store = PixelStore(key, by_row, catalogue.digests, catalogue.audit.channels, entry / CATALOGUE_FILE)
+    return Dataset(**vars(catalogue), source=source, store=store)
 
 
 def _load_photos(
@@ -151,17 +153,17 @@ def _load_photos(
     entry = _entry(list(map(tuple, samples)), list(map(tuple, files)), ignored)
     with writing_to_cache(), FileLock(entry / "lock"):
         if catalogue := _remembered(entry):
-            return _dataset(path, catalogue, files)
+            return _dataset(path, entry, catalogue, files)
         spool_folder = entry / "spool"
         spool_folder.mkdir(exist_ok=True)
         try:
             scan = scan_photos(files, _sizes_to_keep(files, sizes, entry), spool_folder, progress)
             catalogue = build_catalogue(samples, scan, ignored)
-            dataset = _dataset(path, catalogue, files)
+            dataset = _dataset(path, entry, catalogue, files)
             row_of_position = np.full(len(files), -1)
             row_of_position[catalogue.positions] = np.arange(len(catalogue.positions))
             dataset.store.adopt(scan.spools, row_of_position)
-            catalogue.save(entry / "catalogue.npz")
+            catalogue.save(entry / CATALOGUE_FILE)
         finally:
             shutil.rmtree(spool_folder, ignore_errors=True)
     return dataset
@@ -205,8 +207,8 @@ def _load_tables(
             make_room(images.nbytes)
             with atomic_path(originals.path) as scratch:
                 np.save(scratch, images)
-            catalogue.save(entry / "catalogue.npz")
-    return _dataset(path, catalogue, list(np.asarray(originals.open())))
+            catalogue.save(entry / CATALOGUE_FILE)
+    return _dataset(path, entry, catalogue, list(np.asarray(originals.open())))
 
 
 def _stack(tables: list[PixelTable]) -> np.ndarray:

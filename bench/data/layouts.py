@@ -48,7 +48,7 @@ def read_layout(path: Path, known_classes: Collection[str] = ()) -> Photos | Tab
         if tables := find_tables(listing.files):
             return tables
         raise UserError(f"{path} holds no images: pass {KINDS}.")
-    photos = _read_photo_lists(listing) or read_class_folders(listing, known_classes)
+    photos = read_photo_lists(listing) or read_class_folders(listing, known_classes)
     if photos.samples:
         return photos
     if tables := find_tables(listing.files):
@@ -97,7 +97,7 @@ def _as_photo_list(file: StoredFile) -> list[str] | None:
     return found[1] if found else None
 
 
-def _read_photo_lists(listing: Listing) -> Photos | None:
+def read_photo_lists(listing: Listing) -> Photos | None:
     """The photos as labelled by the topmost tables that list them, if there are any."""
     tables = [file for file in listing.files if is_delimited(file.name)]
     top = min((file.name.count("/") for file in tables), default=0)

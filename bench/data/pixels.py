@@ -1,9 +1,12 @@
 """A dataset's images at any size: decoded when first asked for, and only once."""
 
+import io
 import statistics
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -11,20 +14,30 @@ from PIL import Image
 from bench.array_file import ArrayFile
 from bench.data.cache import RowCache
 from bench.data.files import StoredFile
-from bench.data.inputs import StoredImage, image_source
+from bench.data.inputs import StoredImage
 from bench.data.preprocess import UnreadableImage, load_square
-from bench.data.scan import SECONDS_WORTH_PROCESSES, Spool, cut_into_jobs, run_jobs
+from bench.data.scan import SECONDS_WORTH_PROCESSES, Spool, cut_into_jobs, digest_of, run_jobs
 from bench.errors import UserError
 from bench.processes import usable_cores
 from bench.progress import Progress
 
 PROCESS_START_SECONDS = 0.4
 
+Known = tuple[StoredImage, str]
+"""An image, and the digest under which its pixels are cached."""
+
+
+class ImageChanged(UserError):
+    """A file no longer holds what the dataset was read from."""
+
 
 class PixelStore:
-    def __init__(self, key: str, images: Sequence[StoredImage], channels: int) -> None:
-        """`key` must change whenever the images or their order do."""
-        self._key, self._images, self._channels = key, images, channels
+    def __init__(
+        self, key: str, images: Sequence[StoredImage], digests: np.ndarray, channels: int, catalogue_file: Path
+    ) -> None:
+        """`key` must change whenever the images or their order do. `catalogue_file` is where the digests are kept."""
+        self._key, self._images, self._digests, self._channels = key, images, digests, channels
+        self._catalogue_file = catalogue_file
         self._caches: dict[int, RowCache] = {}
         self._seconds_an_image: dict[int, float] = {}
 
@@ -35,9 +48,10 @@ class PixelStore:
             seconds = self._core_seconds(size, missing)
             jobs = [(missing[part], self._take(missing[part])) for part in cut_into_jobs(len(missing), seconds)]
             done = 0
-            for count in run_jobs(partial(_fill_job, cache), jobs, seconds):
-                done += count
-                progress(f"Decoding images at {size}×{size}", done, len(missing))
+            with self._forgetting_stale_digests():
+                for count in run_jobs(partial(_fill_job, cache), jobs, seconds):
+                    done += count
+                    progress(f"Decoding images at {size}×{size}", done, len(missing))
         return cache.file()
 
     def seconds_to_fill(self, size: int, rows: np.ndarray) -> float:
@@ -48,7 +62,8 @@ class PixelStore:
         return PROCESS_START_SECONDS + seconds / usable_cores()
 
     def decode(self, size: int, rows: np.ndarray) -> np.ndarray:
-        return _decode(self._take(rows), size, self._channels)
+        with self._forgetting_stale_digests():
+            return _decode(self._take(rows), size, self._channels)
 
     def adopt(self, spools: Iterable[Spool], row_of_position: np.ndarray) -> None:
         """Move what the scan decoded into the cache."""
@@ -70,8 +85,17 @@ class PixelStore:
         # Each once and in order, at a hundredth of `np.unique`'s cost: the search asks about all rows as it plans.
         return self._cache(size).missing(np.flatnonzero(np.bincount(rows)))
 
-    def _take(self, rows: np.ndarray) -> list[StoredImage]:
-        return [self._images[row] for row in rows.tolist()]
+    def _take(self, rows: np.ndarray) -> list[Known]:
+        return [(self._images[row], str(self._digests[row])) for row in rows.tolist()]
+
+    @contextmanager
+    def _forgetting_stale_digests(self) -> Iterator[None]:
+        """A file can change and keep its size and time, and the next command would then meet the same fault."""
+        try:
+            yield
+        except ImageChanged:
+            self._catalogue_file.unlink(missing_ok=True)
+            raise
 
     def _core_seconds(self, size: int, rows: np.ndarray) -> float:
         if size not in self._seconds_an_image:
@@ -85,21 +109,28 @@ class PixelStore:
         return self._seconds_an_image[size] * len(rows)
 
 
-def _decode(images: Sequence[StoredImage], size: int, channels: int) -> np.ndarray:
+def _decode(images: Sequence[Known], size: int, channels: int) -> np.ndarray:
     squares = np.empty((len(images), size, size, channels), np.uint8)
-    for square, image in zip(squares, images, strict=True):
-        if isinstance(image, np.ndarray) and image.shape == square.shape:
-            square[:] = image
-            continue
-        try:
-            square[:] = load_square(image_source(image), size, channels)
-        except UnreadableImage as error:
-            name = image.name if isinstance(image, StoredFile) else "An image"
-            raise UserError(f"{name} can no longer be read ({error}): run the command again.") from error
+    for square, (image, digest) in zip(squares, images, strict=True):
+        if isinstance(image, StoredFile):
+            square[:] = _decode_file(image, digest, size, channels)
+        else:
+            square[:] = image if image.shape == square.shape else load_square(image, size, channels)
     return squares
 
 
-def _fill_job(cache: RowCache, job: tuple[np.ndarray, Sequence[StoredImage]]) -> int:
+def _decode_file(file: StoredFile, digest: str, size: int, channels: int) -> np.ndarray:
+    try:
+        content = file.read_image()
+        if digest_of(content).decode() == digest:
+            return load_square(io.BytesIO(content), size, channels)
+        fault = "has changed since the data was read"
+    except UnreadableImage as error:
+        fault = f"can no longer be read ({error})"
+    raise ImageChanged(f"{file.name} {fault}: restore it to go on, or start a new study with --name and --from.")
+
+
+def _fill_job(cache: RowCache, job: tuple[np.ndarray, Sequence[Known]]) -> int:
     rows, images = job
     cache.fill(rows, _decode(images, cache.shape[1], cache.shape[3]))
     return len(rows)

@@ -54,7 +54,7 @@ class Scan:
 
 def scan_table(images: np.ndarray) -> Scan:
     facts = np.zeros(len(images), FACTS)
-    facts["digest"] = [_digest(image.tobytes()) for image in images]
+    facts["digest"] = [digest_of(image.tobytes()) for image in images]
     facts["size"] = images.shape[2], images.shape[1]
     facts["grey"] = _are_grey(images)
     facts["signature"] = signatures(images, facts["size"].min(axis=1))
@@ -88,7 +88,7 @@ def run_jobs(function: Callable[[Job], Result], jobs: Sequence[Job], seconds: fl
         raise UserError("Decoding was killed, most likely for lack of memory: free some, and run it again.") from error
 
 
-def _digest(content: bytes) -> bytes:
+def digest_of(content: bytes) -> bytes:
     return hashlib.sha256(content).hexdigest()[:32].encode()
 
 
@@ -112,7 +112,7 @@ def _scan_job(sizes: tuple[int, ...], spool_folder: Path, job: tuple[int, Sequen
         except UnreadableImage as error:
             scan.reasons[start + index] = str(error)
             continue
-        scan.facts["digest"][index] = _digest(content)
+        scan.facts["digest"][index] = digest_of(content)
         for size, square in decoded.items():
             squares.setdefault(size, {})[index] = square
     for size, by_index in squares.items():

@@ -88,6 +88,21 @@ def draw_folds(dataset: "Dataset", rows: np.ndarray, count: int, seed: int) -> l
     return [rows[fold_of_group[dataset.groups[rows]] == fold] for fold in range(count)]
 
 
+def hold_back(dataset: "Dataset", rows: np.ndarray, wanted: np.ndarray, most: np.ndarray, seed: int) -> np.ndarray:
+    """Whole groups of `rows`, in a seeded order, until each class has `wanted` images, and never more than `most`."""
+    rows = rows[np.argsort(_random(seed, "held back").random(dataset.groups.max() + 1)[dataset.groups[rows]])]
+
+    def first(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        labels = dataset.labels[rows]
+        order = np.argsort(labels, kind="stable")
+        ranks = np.empty(len(rows), np.int64)
+        ranks[order] = np.arange(len(rows)) - np.searchsorted(labels[order], labels[order])
+        return ranks < counts[labels]
+
+    rows = rows[np.isin(dataset.groups[rows], dataset.groups[rows[first(rows, wanted)]])]
+    return np.sort(rows[~np.isin(dataset.groups[rows], dataset.groups[rows[~first(rows, most)]])])
+
+
 def latest_in_group(groups: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """For each row, the latest side that any image of its group is on."""
     latest = np.full(groups.max() + 1, UNASSIGNED, sides.dtype)

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 from bench.errors import UserError, require_known_format
-from bench.evaluation import TestResult
+from bench.evaluation import OperatingPoint, TestResult
 from bench.models.blueprint import Blueprint
 from bench.params import Frozen
 from bench.records import Latency, Metric
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
@@ -47,7 +47,13 @@ class ModelDescription(Frozen):
     latency: Latency | None
     metric: Metric
     test: TestResult | None
-    """By the likeliest class, with no threshold."""
+    operating_point: OperatingPoint | None = None
+    """How `threshold` was chosen, and what it catches."""
+
+    @property
+    def test_ignores_threshold(self) -> bool:
+        """As in format version 1."""
+        return self.threshold is not None and self.operating_point is None
 
 
 def write_model(folder: Path, description: ModelDescription, weights: bytes) -> None:

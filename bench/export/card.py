@@ -7,9 +7,9 @@ from pathlib import Path
 from bench.evaluation import Alarms
 from bench.export.agreement import BATCH_SIZES
 from bench.export.bundle import ModelDescription
-from bench.export.wording import GENERATED, with_interval
+from bench.export.wording import GENERATED, test_sentences, with_interval
 from bench.records import METRIC_NAMES
-from bench.report.notation import one_line, percent
+from bench.report.notation import exactly, one_line, percent
 from bench.summary import Summary
 
 CARD_FILE = "README.md"
@@ -35,7 +35,7 @@ def model_card(description: ModelDescription, summary: Summary, difference: floa
     sections = (
         _introduction(description),
         _scores(description, summary),
-        _threshold(description, summary),
+        _threshold(description),
         _network(description),
         _data(summary),
         _use(description, difference),
@@ -56,11 +56,11 @@ def _introduction(description: ModelDescription) -> Iterator[str]:
 def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
     yield "## Test scores"
     test = description.test
+    yield _text(" ".join(test_sentences(description)))
     if test is None:
-        yield "This model was not scored on a test set."
         return
     yield (
-        f"These weights got {test.errors:,} of {test.images:,} test images wrong, taking the likeliest class. "
+        f"These weights got {test.errors:,} of {test.images:,} test images wrong. "
         "Photos from another camera, place or light may score lower."
     )
     rows = [["accuracy", with_interval(test.accuracy)]]
@@ -77,18 +77,17 @@ def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
         yield f"The study has used this test set {summary.test_uses} times."
 
 
-def _threshold(description: ModelDescription, summary: Summary) -> Iterator[str]:
+def _threshold(description: ModelDescription) -> Iterator[str]:
     if description.threshold is None:
         return
     yield "## Threshold"
     yield (
         f"An image is {_text(str(description.positive))} when that class's probability reaches "
-        f"{description.threshold:.4g}, and else the likeliest other class. `example.py` applies this rule."
+        f"{exactly(description.threshold)}, and else the likeliest other class. `example.py` applies this rule."
     )
-    point = summary.operating_point
-    if point and description.trial == summary.best.trial:
-        yield f"It was chosen on out-of-fold predictions, for a recall of {percent(point.min_recall)}."
-        measured = {"out-of-fold": point.out_of_fold, "test": point.test}
+    if point := description.operating_point:
+        yield f"It was set for a recall of {percent(point.min_recall)}, on images held out of training."
+        measured = {"held out": point.out_of_fold, "test": point.test}
         rows = [[name, *_alarms(alarms)] for name, alarms in measured.items() if alarms]
         yield _table(["Images", "Caught", "False alarms"], rows)
 

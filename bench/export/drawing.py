@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from bench.atomic import atomic_path
+from bench.data.preprocess import ImageSource, open_upright
 from bench.export.bundle import ModelDescription
 from bench.export.ownership import PICTURE_MARK
 from bench.export.wording import GENERATED
@@ -58,6 +59,13 @@ def _fonts(size: int) -> list[Font]:
 def _lacks(font: Font, letter: str) -> bool:
     # A missing letter is drawn as the same box as U+FFFF, which no font has.
     return not letter.isascii() and bytes(font.getmask(letter)) == bytes(font.getmask("\uffff"))
+
+
+def fitted(source: ImageSource, side: int) -> Image.Image:
+    """The upright photo within a square, and at least a pixel each way."""
+    photo = open_upright(source, at_least=side).convert("RGB")
+    width, height = (max(1, round(length * side / max(photo.size))) for length in photo.size)
+    return photo.resize((width, height))
 
 
 def save_page(

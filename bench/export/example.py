@@ -4,6 +4,7 @@ pip install onnxruntime numpy pillow
 python example.py photo.jpg another.png
 """
 
+import glob
 import json
 import os
 import sys
@@ -49,4 +50,6 @@ def main(paths: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or sys.exit(__doc__))
+    # Windows' shells leave *.jpg to the program.
+    named = [[name] if Path(name).exists() else sorted(glob.glob(name)) or [name] for name in sys.argv[1:]]  # noqa: PTH207
+    main([path for paths in named for path in paths] or sys.exit(__doc__))

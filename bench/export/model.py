@@ -16,6 +16,7 @@ from bench.errors import UserError
 from bench.export.bundle import DESCRIPTION_FILE, ModelDescription, read_description
 from bench.export.runtime import Runtime, open_runtime
 from bench.export.threads import map_batches
+from bench.publication import is_publishing
 from bench.report.calibration import decide
 
 Item = TypeVar("Item")
@@ -125,6 +126,10 @@ def load_model(path: str | os.PathLike[str], device: str = "auto", positive: str
     `positive` names the class that a threshold applies to, in place of the study's.
     """
     folder = Path(path)
+    for study in filter(is_publishing, (folder, folder.parent)):
+        from bench.study_folder import StudyFolder
+
+        StudyFolder(study).recover()
     if (folder / "best" / DESCRIPTION_FILE).is_file() and not (folder / DESCRIPTION_FILE).is_file():
         folder /= "best"
     description = read_description(folder)

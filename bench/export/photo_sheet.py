@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from bench.data.preprocess import open_upright
-from bench.export.drawing import FAINT, INK, RIGHT, WRONG, save_page, write
+from bench.export.drawing import FAINT, INK, RIGHT, WRONG, fitted, save_page, write
 from bench.export.grad_cam import heat_map
 from bench.export.model import Model
 from bench.export.predictions import UNKNOWN, Predictions, true_classes
@@ -29,7 +28,7 @@ def draw_predictions(path: Path, model: Model, predictions: Predictions) -> None
     panels = []
     for index in shown:
         item, chosen = predictions.inputs[index], predictions.chosen[index]
-        photo = ImageOps.contain(open_upright(item.source(), at_least=SIDE).convert("RGB"), (SIDE, SIDE))
+        photo = fitted(item.source(), SIDE)
         heat = heat_map(classifier, model.pixels(item.source()), chosen if positive is None else positive)
         if positive is not None:
             heat *= np.sqrt(predictions.probabilities[index, positive])

@@ -76,4 +76,21 @@ def write_predictions(path: Path, description: ModelDescription, predictions: Pr
 def write_rows(path: Path, description: ModelDescription, added: list[str], rows: Iterable[list[object]]) -> None:
     """`rows` are those of `Predictions.rows`, with the `added` columns after them."""
     note = {"model_trained_on": "generated images"} if description.generated_data else {}
-    write_csv(path, [*FIRST_COLUMNS, *description.classes, *added, *note], ([*row, *note.values()] for row in rows))
+    header = [
+        *FIRST_COLUMNS,
+        *_probability_columns(description.classes, {*FIRST_COLUMNS, *added, *note}),
+        *added,
+        *note,
+    ]
+    write_csv(path, header, ([*row, *note.values()] for row in rows))
+
+
+def _probability_columns(classes: list[str], others: set[str]) -> list[str]:
+    """Each class's name, unless that is another column's."""
+    columns = []
+    for name in classes:
+        column = name
+        while name in others and (column in others or column in classes):
+            column = f"probability_{column}"
+        columns.append(column)
+    return columns

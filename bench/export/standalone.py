@@ -1,5 +1,6 @@
 """`export_model`: a study's network as a folder that works without this package."""
 
+import json
 import os
 import shutil
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from bench.export.onnx_file import add_onnx
 from bench.export.ownership import check_export_target, seal_export
 from bench.locations import DEFAULT_RESULTS
 from bench.progress import Progress, no_progress
-from bench.study_folder import StudyFolder, read_versioned
+from bench.study_folder import StudyFolder
 from bench.summary import Summary
 
 
@@ -38,12 +39,18 @@ def export_model(
     """`pick` is "best", "fastest" or a trial's number. One without kept weights is trained and scored again."""
     source = StudyFolder.existing(Path(results), study)
     summary = source.read_summary()
-    trial = _picked_trial(summary, pick)
+    # Release 0.1.0 could be stopped between writing the two.
+    if (
+        pick in ("best", "fastest")
+        and source.best.exists()
+        and read_description(source.best).trial != summary.best.trial
+    ):
+        raise UserError(f"The ranking of '{summary.name}' is older than its winner: run `report --study` on it first.")
     samples = source.read_pictures().samples
     check_export_target(Path(out))
     target = Path(out).resolve()
     with atomic_folder(target) as folder:
-        _gather_weights(source, summary, trial, folder, progress)
+        _gather_weights(source, summary, pick, folder, progress)
         description = read_description(folder)
         progress("Converting to ONNX", 0, 0)
         add_onnx(folder)
@@ -52,7 +59,7 @@ def export_model(
         progress("Checking ONNX against torch", 0, 0)
         difference = check_agreement(folder, description, samples)
         # Scoring a trial again is one more use of the test set, which only the manifest has counted.
-        summary = summary.model_copy(update={"test_uses": read_versioned(source.manifest)["test_uses"]})
+        summary = summary.model_copy(update={"test_uses": json.loads(source.manifest.read_bytes())["test_uses"]})
         (folder / CARD_FILE).write_text(model_card(description, summary, difference), encoding="utf-8")
         seal_export(folder)
         # Training again can take long enough for the user to have put something there.
@@ -75,12 +82,17 @@ def _picked_trial(summary: Summary, pick: str | int) -> int:
     return summary.fastest
 
 
-def _gather_weights(source: StudyFolder, summary: Summary, trial: int, into: Path, progress: Progress) -> None:
-    kept = source.best if trial == summary.best.trial else source.kept_model(trial)
-    if (kept / WEIGHTS_FILE).is_file():
-        for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
-            shutil.copyfile(kept / name, into / name)
-        return
+def _gather_weights(source: StudyFolder, summary: Summary, pick: str | int, into: Path, progress: Progress) -> None:
+    trial = _picked_trial(summary, pick)
+    if pick == "fastest" and summary.fastest_lacks_last_fit and summary.best.test:
+        from bench.search.retrain import give_last_fit
+
+        return give_last_fit(source, trial, summary.best.test.trained_on, into, progress)
+    for kept in (source.best, source.kept_model(trial)):
+        if (kept / WEIGHTS_FILE).is_file() and read_description(kept).trial == trial:
+            for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
+                shutil.copyfile(kept / name, into / name)
+            return None
     from bench.search.retrain import retrain
 
-    retrain(source, trial, into, progress)
+    return retrain(source, trial, into, progress)

@@ -1,16 +1,20 @@
 """Predictions as plain text. Rows are never cut to the screen's width, so that a pipe gets whole paths."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from rich.cells import cell_len
 
+from bench.data.inputs import Input
 from bench.export.bundle import ModelDescription
 from bench.export.predictions import UNKNOWN, Predictions, true_classes
 from bench.export.tiles import TiledPhoto, commonest_first
 from bench.export.wording import GENERATED, with_interval
-from bench.report.metrics import class_scores, confusion_matrix, wilson
-from bench.report.notation import one_line, percent
+from bench.report.metrics import class_scores, tallies, wilson
+from bench.report.notation import counted, exactly, one_line, percent
+
+MOST_NAMED = 10
 
 
 def prediction_table(predictions: Predictions) -> Iterator[str]:
@@ -26,23 +30,41 @@ def prediction_table(predictions: Predictions) -> Iterator[str]:
 
 
 def prediction_summary(predictions: Predictions) -> Iterator[str]:
-    yield f"{_count(len(predictions.chosen), 'image')}: {_shares(predictions)}"
+    yield f"{counted(len(predictions.chosen), 'image')}: {_shares(predictions)}"
     truths = true_classes(predictions)
     known = truths != UNKNOWN
+    yield from _unscored(
+        [item for item, truth in zip(predictions.inputs, truths, strict=True) if truth == UNKNOWN], known.any()
+    )
     if not known.any():
         return
-    confusion = confusion_matrix(truths[known], predictions.chosen[known], len(predictions.classes))
-    total, right = int(confusion.sum()), int(confusion.trace())
+    tallied = tallies(truths[known], predictions.chosen[known], len(predictions.classes))
+    total, right = int(known.sum()), int(tallied[0].sum())
     yield (
         f"Accuracy {with_interval(wilson(right, total))}: "
-        f"{_count(total - right, 'error')} in {_count(total, 'image')} of known class"
+        f"{counted(total - right, 'error')} in {counted(total, 'image')} of known class"
     )
     yield ""
-    scores = class_scores(confusion, predictions.classes)
+    scores = class_scores(tallied, tallied[1].astype(int), predictions.classes)
     figures = np.array([[score.precision, score.recall, score.f1] for score in scores])
     rows = [[score.name, f"{score.images:,}", *map(percent, row)] for score, row in zip(scores, figures, strict=True)]
     macro = ["macro average", f"{total:,}", *map(percent, figures.mean(axis=0))]
     yield from _aligned([["class", "images", "precision", "recall", "F1"], *rows, macro], numeric={1, 2, 3, 4})
+
+
+def _unscored(inputs: Sequence[Input], has_score: bool) -> Iterator[str]:
+    """Where no class is known at all, a folder's name is no label."""
+    names = Counter(next(iter(item.label_hints), "") for item in inputs if has_score or item.is_listed)
+    if has_score and names:
+        lead = "Not in the score, since the model has no such class"
+    elif names.keys() - {""}:
+        lead = "Not scored, since the model has none of their classes"
+    else:
+        return
+    shown = [
+        f"{count:,} {f'of {name!r}' if name else 'without a label'}" for name, count in names.most_common(MOST_NAMED)
+    ]
+    yield one_line(f"{lead}: {counted(names.total(), 'image')} ({', '.join(shown)}{', …' * (len(names) > MOST_NAMED)})")
 
 
 def tile_summary(photo: TiledPhoto) -> str:
@@ -50,7 +72,7 @@ def tile_summary(photo: TiledPhoto) -> str:
     left, top, right, bottom = photo.boxes[0]
     line = (
         f"{one_line(photo.photo.name)} ({photo.size[0]}×{photo.size[1]}), "
-        f"{_count(len(photo.boxes), 'tile')} of {right - left}×{bottom - top}: {_shares(tiles)}"
+        f"{counted(len(photo.boxes), 'tile')} of {right - left}×{bottom - top}: {_shares(tiles)}"
     )
     for sought in photo.sought:
         peak = int(tiles.probabilities[:, sought].argmax())
@@ -65,7 +87,7 @@ def tile_summary(photo: TiledPhoto) -> str:
 def model_notes(description: ModelDescription, threshold: float | None) -> Iterator[str]:
     threshold = description.threshold if threshold is None else threshold
     if threshold is not None:
-        yield f"An image is {one_line(str(description.positive))} when its probability reaches {threshold:.4g}."
+        yield f"An image is {one_line(str(description.positive))} when its probability reaches {exactly(threshold)}."
     if description.generated_data:
         yield GENERATED
 
@@ -76,10 +98,6 @@ def _shares(predictions: Predictions) -> str:
         f"{counts[index]:,} {one_line(predictions.classes[index])} ({counts[index] / counts.sum():.1%})"
         for index in commonest_first(predictions.chosen)
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _aligned(rows: Sequence[Sequence[str]], numeric: set[int]) -> Iterator[str]:

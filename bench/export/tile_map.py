@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
-from bench.data.preprocess import open_upright
 from bench.export.bundle import ModelDescription
-from bench.export.drawing import FAINT, INK, save_page, write
+from bench.export.drawing import FAINT, INK, fitted, save_page, write
 from bench.export.tiles import TiledPhoto
 
 MAX_PHOTOS = 12
@@ -36,7 +35,7 @@ def draw_tiles(path: Path, description: ModelDescription, photos: Sequence[Tiled
 
 
 def _panel(photo: TiledPhoto, colours: dict[int, str], side: int) -> Image.Image:
-    picture = ImageOps.contain(open_upright(photo.photo.source(), at_least=side).convert("RGB"), (side, side))
+    picture = fitted(photo.photo.source(), side)
     drawn = [sought for sought in photo.sought if sought in colours]
     for sought in drawn:
         _mark(picture, photo, sought, colours[sought])

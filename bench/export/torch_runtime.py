@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bench.errors import UserError
 from bench.export.bundle import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription
-from bench.models.blueprint import MAX_PARAMETERS, cnn_size
+from bench.models.blueprint import MAX_PARAMETERS, chosen_parameters
 from bench.models.families import build_network
 from bench.models.network import as_images
 from bench.training.device import Device
@@ -22,7 +22,7 @@ class Classifier(nn.Module):
     def __init__(self, folder: Path, description: ModelDescription) -> None:
         super().__init__()
         blueprint = description.blueprint
-        if cnn_size(blueprint.params, blueprint.channels, blueprint.classes).parameters > MAX_PARAMETERS:
+        if chosen_parameters(blueprint) > MAX_PARAMETERS:
             raise UserError(
                 f"{folder / DESCRIPTION_FILE} describes over {MAX_PARAMETERS:,} parameters: export the model again."
             )
@@ -36,17 +36,18 @@ class Classifier(nn.Module):
                 f"{folder / WEIGHTS_FILE} is missing, damaged or of another network than {DESCRIPTION_FILE} describes: "
                 "export the model again."
             ) from error
-        self.temperature = description.temperature
+        self.temperature, self.layout = description.temperature, torch.preserve_format
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return torch.softmax(self.network(as_images(pixels)) / self.temperature, dim=1)
+        return torch.softmax(self.network(as_images(pixels, self.layout)) / self.temperature, dim=1)
 
 
 class TorchRuntime:
     def __init__(self, folder: Path, description: ModelDescription, device: str) -> None:
         self._device = Device.choose(device).exact
         self._classifier = Classifier(folder, description).to(self._device.where)
+        self._classifier.layout = self._device.layout
         self.batch_pixels = (8 if self._device.where.type == "cpu" else 64) * 224 * 224
         # torch spreads one batch over the whole device, so batches take turns.
         self._turn = threading.Lock()

@@ -76,3 +76,11 @@ def cnn_size(params: Params, channels: int, classes: int) -> Size:
         per_channel = 2 if params.normalisation == "batch" else 1
         size += Size(weights + per_channel * conv.outputs, weights * conv.side**2, conv.outputs * conv.side**2, 1)
     return size
+
+
+def chosen_parameters(blueprint: Blueprint) -> int:
+    """A lower bound that needs no network built: a backbone and the width of its features are timm's to choose."""
+    params = blueprint.params
+    if params.family == "cnn":
+        return cnn_size(params, blueprint.channels, blueprint.classes).parameters
+    return head_size(params, 1, blueprint.classes).parameters

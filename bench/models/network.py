@@ -43,9 +43,20 @@ class Network(nn.Module):
         return self.head(self.features(images))
 
 
-def as_images(pixels: Tensor) -> Tensor:
-    """Decoded pixels (uint8, N×H×W×C) as a network takes them. The memory stays channels-last."""
-    return pixels.permute(0, 3, 1, 2).float()
+def as_images(pixels: Tensor, layout: torch.memory_format = torch.preserve_format) -> Tensor:
+    """Decoded pixels (uint8, N×H×W×C) as a network takes them. By default the memory stays channels-last."""
+    return pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout)
+
+
+def parameters_behind(output: Tensor) -> int:
+    """Those that took part in computing it. A timm model also holds layers of its own head, which never run here."""
+    count, seen, waiting = 0, set(), [output.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            count += node.variable.numel() if hasattr(node, "variable") else 0
+            waiting += [source for source, _ in node.next_functions]
+    return count
 
 
 def dense_head(blueprint: Blueprint, features: int) -> nn.Sequential:

@@ -102,3 +102,18 @@ def licence(name: str) -> str | None:
     import timm
 
     return timm.get_pretrained_cfg_value(name, "license")
+
+
+def hub_file(name: str) -> tuple[str, str, str | None] | None:
+    """The repository, the safetensors file and the revision at which timm itself would look for the weights."""
+    from timm.models import get_pretrained_cfg
+
+    try:
+        config = get_pretrained_cfg(name)
+    except RuntimeError:  # An unknown tag.
+        return None
+    if not (config and config.hf_hub_id):
+        return None
+    repository, _, revision = config.hf_hub_id.partition("@")
+    file = (config.hf_hub_filename or "pytorch_model.bin").replace("pytorch_model.bin", "model.safetensors")
+    return repository, file, revision or None

@@ -1,43 +1,60 @@
 """The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
 
-from bench.evaluation import Alarms, Interval
+from bench.evaluation import Interval, TestResult
 from bench.records import METRIC_NAMES
+from bench.report.catches import catches, catches_in_full, promise, threshold_findings
 from bench.report.notation import counted, difference_range, milliseconds, percent, points, rounded, score_range
 from bench.summary import Entry, Summary
 
 GENERATED = "These images are generated: the scores say nothing about real photos."
+GUESSING = (
+    "The order below means little. The labels may be wrong or not visible in the images, the test set too small, or "
+    "the training too short: look at the samples in the report, then add images or --time."
+)
 
 
 def headline(summary: Summary) -> str:
     """Which network, how good, how fast, and against which baseline."""
-    best = summary.best
+    best, point = summary.best, summary.operating_point
     facts = []
-    if best.test:
-        images = counted(best.test.images, "generated test image" if summary.data.generated else "test image")
+    if best.test and point and point.test:
+        facts.append(f"on {_test_images(summary, best.test)} it {catches_in_full(point.test, summary.positive)}")
+    elif best.test:
         facts.append(
-            f"{percent(best.test.score.value)} {metric_name(summary)} on {images} "
+            f"{percent(best.test.score.value)} {metric_name(summary)} on {_test_images(summary, best.test)} "
             f"(95% interval {score_range(best.test.score)}%, {counted(best.test.errors, 'error')})"
         )
     if best.latency:
-        facts.append(f"{milliseconds(best.latency.milliseconds)} an image on {best.latency.device}")
-    opening = f"The best network is '{best.architecture}'" + (f": {', and '.join(facts)}." if facts else ".")
-    return f"{opening} {_against_baseline(summary)}".strip()
+        facts.append(
+            f"{'takes ' * bool(point)}{milliseconds(best.latency.milliseconds)} an image on {best.latency.device}"
+        )
+    details = f": {', and '.join(facts)}." if facts else "."
+    if _may_be_guessing(summary):
+        return f"The winner is not shown to beat guessing. It is '{best.architecture}'{details}"
+    return f"The best network is '{best.architecture}'{details} {_against_baseline(summary)}".strip()
 
 
 def findings(summary: Summary) -> list[str]:
     """What to know after the headline, most useful first."""
+    point = summary.operating_point
+    comparisons = [_test_shortfall(summary.best), _separability(summary), _fastest_pick(summary), _families(summary)]
     sentences = [
         GENERATED if summary.data.generated else "",
-        _test_shortfall(summary.best),
-        _separability(summary),
-        _fastest_pick(summary),
-        _families(summary),
-        _operating_point(summary),
+        GUESSING * _may_be_guessing(summary),
+        *(threshold_findings(point, summary.positive) if point else []),
+        *([] if _may_be_guessing(summary) else comparisons),
+        _test_sample(summary.best.test),
         *_baseline_remarks(summary),
         *summary.notes,
         _test_uses(summary),
     ]
     return [sentence for sentence in dict.fromkeys(sentences) if sentence]
+
+
+def finals_metric_name(summary: Summary) -> str:
+    """What `Entry.ranked_by` is."""
+    point = summary.operating_point
+    return f"specificity at {promise(point)} recall" if point and summary.best.specificity else metric_name(summary)
 
 
 def metric_name(summary: Summary) -> str:
@@ -51,8 +68,32 @@ def best_of_each_family(summary: Summary) -> dict[str, Entry]:
     return leaders
 
 
+def _may_be_guessing(summary: Summary) -> bool:
+    return summary.best.test is not None and summary.best.test.beats_guessing is False
+
+
+def _test_images(summary: Summary, test: TestResult) -> str:
+    images = counted(
+        test.sampled_from or test.images, "generated test image" if summary.data.generated else "test image"
+    )
+    return f"{test.images:,} of the {images}" if test.sampled_from else images
+
+
+def _test_sample(test: TestResult | None) -> str:
+    if not (test and test.sampled_from):
+        return ""
+    return (
+        "For want of time the winner was tested on a sample, which favours small classes. Its scores are weighted to "
+        f"the classes of all {test.sampled_from:,} test images; its counts are not."
+    )
+
+
 def _against_baseline(summary: Summary) -> str:
     """Only the strongest baseline; the table has the others."""
+    alarmed = [(one.name, point.test) for one in summary.baselines if (point := one.operating_point) and point.test]
+    if alarmed:
+        name, alarms = min(alarmed, key=lambda baseline: baseline[1].false_alarm_rate.value)
+        return f"The baseline '{name}' {catches(alarms)}."
     compared = [(one.name, one.test, one.test_behind_best) for one in summary.baselines if one.test]
     if not compared:
         return ""
@@ -74,7 +115,8 @@ def _excludes_zero(difference: Interval) -> bool:
 
 
 def _test_shortfall(best: Entry) -> str:
-    if not (best.test and best.score) or best.test.score.high >= best.score.low:
+    # A threshold with a promise is more cautious than those of the finals.
+    if best.specificity or not (best.test and best.score) or best.test.score.high >= best.score.low:
         return ""
     return (
         f"The test score is clearly below the {percent(best.score.value)} of the finals: the test images may differ "
@@ -104,7 +146,13 @@ def _fastest_pick(summary: Summary) -> str:
     if fastest is summary.best:
         return f"The best is also the fastest pick: no faster finalist is {within} of it."
     speed = f", at {milliseconds(fastest.latency.milliseconds)} an image" if fastest.latency else ""
-    return f"The fastest pick {within} of the best is '{fastest.architecture}' (rank {fastest.rank}){speed}."
+    pick = f"The fastest pick {within} of the best is '{fastest.architecture}' (rank {fastest.rank}){speed}."
+    if not summary.fastest_lacks_last_fit:
+        return pick
+    return (
+        f"{pick} Its test score is that of less trained weights: `export --pick fastest` first trains it as the "
+        "winner was trained, and tests it again."
+    )
 
 
 def _families(summary: Summary) -> str:
@@ -118,34 +166,16 @@ def _families(summary: Summary) -> str:
     if other is pretrained:
         named = f"The winner was trained from scratch. {named}"
 
-    if scratch.score and pretrained.score:
-        without, with_backbone, where = scratch.score.value, pretrained.score.value, "In the finals"
+    unit = "points"
+    if scratch.ranked_by and pretrained.ranked_by:
+        without, with_backbone, where = scratch.ranked_by.value, pretrained.ranked_by.value, "In the finals"
+        unit += f" of {finals_metric_name(summary)}" * bool(scratch.specificity)
     else:
         without, with_backbone, where = scratch.search_score, pretrained.search_score, "In the search"
     gain = with_backbone - without
-    change = f"{'adds' if gain >= 0 else 'loses'} {points(abs(gain))} points"
+    change = f"{'adds' if gain >= 0 else 'loses'} {points(abs(gain))} {unit}"
     doubt = ", which is not separable from no change" if other.separable is False else ""
     return f"{named} {where} a backbone {change} ({percent(with_backbone)} against {percent(without)}){doubt}."
-
-
-def _operating_point(summary: Summary) -> str:
-    point = summary.operating_point
-    if point is None:
-        return ""
-    rule = (
-        f"To catch {rounded(100 * point.min_recall, 6)}% of '{summary.positive}', "
-        f"the model flags an image from a confidence of {rounded(point.threshold, 4)}."
-    )
-    tested = f" On the test set it {_alarms(point.test)}." if point.test else ""
-    return f"{rule} On the held-out images that chose this threshold it {_alarms(point.out_of_fold)}.{tested}"
-
-
-def _alarms(alarms: Alarms) -> str:
-    return (
-        f"catches {alarms.caught:,} of {alarms.positives:,} ({score_range(alarms.recall)}%) "
-        f"with {counted(alarms.false_alarms, 'false alarm')} in {alarms.negatives:,} "
-        f"({score_range(alarms.false_alarm_rate)}%)"
-    )
 
 
 def _baseline_remarks(summary: Summary) -> list[str]:
@@ -162,8 +192,8 @@ def _baseline_remarks(summary: Summary) -> list[str]:
 
 
 def _test_uses(summary: Summary) -> str:
-    if summary.test_uses == 0:
-        return "The test set has not been used, so no score here is unbiased."
+    if not summary.best.test:
+        return "No network here has been tested, so no score is unbiased."
     if summary.test_uses == 1:
         return "The test set was used once, after the winner was fixed. Only test scores are unbiased."
     return (

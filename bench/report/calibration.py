@@ -11,9 +11,10 @@ BALANCE: dict[Metric, float] = {"accuracy": 0.0, "f1": 0.5, "positive_f1": 0.5, 
 _INVERSE_TEMPERATURES = (1e-3, 50.0)
 
 
-def image_weights(labels: np.ndarray, balance: float) -> np.ndarray:
-    """They sum to 1."""
-    weights = np.bincount(labels)[labels] ** -float(balance)
+def image_weights(labels: np.ndarray, balance: float, population: np.ndarray | None = None) -> np.ndarray:
+    """They sum to 1. `population` counts each class in the set that these images are a sample of."""
+    counts = np.bincount(labels)[labels]
+    weights = counts ** -float(balance) if population is None else population[labels] ** (1.0 - balance) / counts
     return weights / weights.sum()
 
 
@@ -52,15 +53,6 @@ def calibrate(logits: np.ndarray, labels: np.ndarray, balance: float = 0.0) -> t
         if abs(step - inverse) < 2e-3 * inverse:
             break
     return 1 / inverse, float(weights @ np.log(totals) - inverse * target)
-
-
-def threshold_for_recall(positive_confidences: np.ndarray, min_recall: float) -> float:
-    """The highest threshold at which a new positive image is caught with a chance of at least `min_recall`.
-
-    A new image falls below the k-th lowest of n with chance k/(n+1). With too few images the lowest is used.
-    """
-    rank = math.floor((1 - min_recall) * (len(positive_confidences) + 1) + 1e-9)
-    return float(np.sort(positive_confidences)[max(rank, 1) - 1])
 
 
 def decide(probabilities: np.ndarray, positive: int | None, threshold: float | None) -> np.ndarray:

@@ -9,6 +9,8 @@ from bench.report.spreadsheet import write_csv
 from bench.report.standings import picks
 from bench.summary import Entry, Summary
 
+ALARM_COUNTS = ("positives", "caught", "negatives", "false_alarms")
+
 
 def write_trials(path: Path, summary: Summary, trials: list[Trial]) -> None:
     _write(path, summary, [_trial_row(trial) for trial in sorted(trials, key=lambda trial: trial.number)])
@@ -40,7 +42,7 @@ def _trial_row(trial: Trial) -> dict[str, object]:
 
 
 def _entry_row(summary: Summary, entry: Entry) -> dict[str, object]:
-    test = entry.test
+    test, point = entry.test, entry.operating_point
     return {
         "rank": entry.rank,
         "architecture": _ascii_name(entry.params),
@@ -64,6 +66,9 @@ def _entry_row(summary: Summary, entry: Entry) -> dict[str, object]:
         "trial": entry.trial,
         "trials": entry.trials,
         **_fields(Params, entry.params),
+        **_interval("finals_specificity", entry.specificity),
+        "threshold": point.threshold if point else None,
+        **{f"test_{name}": getattr(point.test, name, None) if point else None for name in ALARM_COUNTS},
     }
 
 

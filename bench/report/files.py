@@ -9,15 +9,14 @@ from bench.report.csv_tables import write_ranking, write_trials
 from bench.report.markdown import ranking_markdown
 from bench.report.page import study_page
 from bench.study_folder import StudyFolder
-from bench.summary import Summary
+from bench.summary import Pictures, Summary
 
 
-def write_reports(folder: StudyFolder, summary: Summary, trials: list[Trial]) -> None:
+def write_reports(folder: StudyFolder, summary: Summary, trials: list[Trial], pictures: Pictures) -> None:
     write_trials(folder.path / "trials.csv", summary, trials)
     write_ranking(folder.path / "ranking.csv", summary)
     write_atomically(folder.path / "ranking.md", ranking_markdown(summary))
-    write_atomically(folder.report, study_page(summary, trials, folder.read_pictures()))
-    # Last, so that whoever finds a summary finds its reports too.
+    write_atomically(folder.report, study_page(summary, trials, pictures))
     write_atomically(folder.summary, summary.model_dump_json(indent=1) + "\n")
 
 

@@ -1,12 +1,13 @@
 """Intervals for a score, and for the paired difference of two, that cover both the images and the seeds.
 
-The images' variance is the delta method's, summed within groups, since copies do not err independently.
+The images' variance is that of their influences, summed within groups, since copies do not err independently.
 The runs' variance is that between folds and repeats. The two are added, which counts the images twice: the
 excess pays for the overlap of the folds' training sets, which no estimate can see (Bengio and Grandvalet, 2004).
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -14,20 +15,8 @@ from scipy.special import stdtrit
 
 from bench.evaluation import Interval
 from bench.records import Metric
-from bench.report.metrics import CONFIDENCE, Z, confusion_matrix, precision_recall_f1, wilson
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    influence: np.ndarray
-    """Repeats × images: what each prediction adds to the error of `value`. A row sums to 0."""
-    repeat_values: np.ndarray
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(
-            self.value - other.value, self.influence - other.influence, self.repeat_values - other.repeat_values
-        )
+from bench.report.estimates import Estimate, Repeat, centred, of_metric, of_specificity, over_repeats
+from bench.report.metrics import CONFIDENCE, Z, wilson
 
 
 @dataclass(frozen=True)
@@ -41,20 +30,35 @@ class Judge:
     positive: int | None
     folds: np.ndarray | None = None
     """Repeats × images: the run that predicted each. None for one fixed model, which has no seed to vary."""
+    population: np.ndarray | None = None
+    """The images of each class in the set that these are a sample of. The scores are then those of that set."""
+    min_recall: float | None = None
+    """If set, predictions are confidences in the positive class, and the score is the specificity at this recall."""
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How many images each one stands for."""
+        if self.population is None:
+            return np.ones(len(self.labels))
+        return self.population[self.labels] / np.bincount(self.labels)[self.labels]
 
     def estimate(self, predicted: np.ndarray) -> Estimate:
-        values, influences = zip(*map(self._linearise, np.atleast_2d(predicted)), strict=True)
-        return Estimate(float(np.mean(values)), np.array(influences), np.array(values))
+        return over_repeats([self._repeat(row) for row in np.atleast_2d(predicted)])
 
     def score(self, predicted: np.ndarray) -> Interval:
         """Wilson's interval at the sample size that the variance is worth (Korn and Graubard, 1998)."""
         estimate = self.estimate(predicted)
         variance, freedom = self._variance(estimate, floor=0.0)
-        size = self._effective_size()
-        if variance > 1e-15:
+        size, value = self._effective_size, estimate.value
+        if variance > 1e-15 and 0 < value < 1:
             quantile = stdtrit(freedom, (1 + CONFIDENCE) / 2)
-            size = min(size, estimate.value * (1 - estimate.value) / variance * (Z / quantile) ** 2)
-        return wilson(estimate.value * size, size).model_copy(update={"value": estimate.value})
+            size = min(size, value * (1 - value) / variance * (Z / quantile) ** 2)
+        plain = wilson(value * size, size)
+        # With all of a few images right, or all wrong, the exact interval is the wider.
+        exact = ((1 - CONFIDENCE) / 2) ** (1 / size)
+        low = min(plain.low, exact) if value == 1 else plain.low
+        high = max(plain.high, 1 - exact) if value == 0 else plain.high
+        return _allowing_for_bias(estimate, low, high, least=0.0)
 
     def difference(
         self, first: np.ndarray, second: np.ndarray, comparisons: int = 1, peers: Sequence[np.ndarray] = ()
@@ -66,16 +70,27 @@ class Judge:
         """
         estimate = self.estimate(first) - self.estimate(second)
         # Two imagined disagreements, so that agreeing on a few images is not taken for being equal.
-        variance, freedom = self._variance(estimate, 2 / self._effective_size() ** 2, list(map(self.estimate, peers)))
+        variance, freedom = self._variance(estimate, 2 / self._effective_size**2, list(map(self.estimate, peers)))
         reach = stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * comparisons)) * variance**0.5
-        value = estimate.value
-        return Interval(value=value, low=max(-1.0, value - reach), high=min(1.0, value + reach))
+        return _allowing_for_bias(estimate, estimate.value - reach, estimate.value + reach, least=-1.0)
+
+    def _repeat(self, predicted: np.ndarray) -> Repeat:
+        if self.min_recall:
+            return of_specificity(self.labels == self.positive, predicted, self.weights, self.min_recall)
+        value, influence, bias = of_metric(
+            self.metric, self.labels, predicted, self.weights, self.classes, self.positive
+        )
+        return (
+            value,
+            influence if self.metric == "accuracy" else centred(influence, self.labels, self._class_sizes),
+            bias,
+        )
 
     def _variance(self, estimate: Estimate, floor: float, peers: Sequence[Estimate] = ()) -> tuple[float, float]:
         """With its degrees of freedom."""
         by_group = np.bincount(np.unique(self.groups, return_inverse=True)[1], estimate.influence.mean(axis=0))
-        image_freedom = max(1, len(by_group) - 1)
-        images = float(by_group @ by_group) * len(by_group) / image_freedom + floor
+        image_freedom = max(1.0, self._effective_size - 1)
+        images = float(by_group @ by_group) * len(by_group) / max(1, len(by_group) - 1) + floor
         if self.folds is None:
             return images, image_freedom
         pooled = [self._between_runs(first - second) for first, second in combinations(peers, 2)]
@@ -91,26 +106,26 @@ class Judge:
         runs = np.concatenate([value + np.bincount(folds, part) * (folds.max() + 1) for value, folds, part in repeats])
         return float(runs.var(ddof=1)) / len(runs)
 
+    @cached_property
+    def _class_sizes(self) -> np.ndarray:
+        """In groups, since copies are no further evidence."""
+        return np.bincount(np.unique(self.groups * self.classes + self.labels) % self.classes, minlength=self.classes)
+
+    @cached_property
     def _effective_size(self) -> float:
         """Kish's: a macro average over a rare class is as uncertain as that class is small."""
-        _, firsts = np.unique(np.stack([self.groups, self.labels]), axis=1, return_index=True)
-        counts = np.bincount(self.labels[firsts], minlength=self.classes)
+        counts = self._class_sizes
+        if self.min_recall:
+            return max(1.0, float(min(counts[self.positive], counts.sum() - counts[self.positive])))
         if self.metric == "accuracy":
-            return float(len(np.unique(self.groups)))
+            weights = self.weights[np.unique(self.groups, return_index=True)[1]]
+            return float(weights.sum() ** 2 / (weights @ weights))
         if self.metric == "positive_f1":
             return max(1.0, float(counts[self.positive]))
         return float(np.count_nonzero(counts) ** 2 / (1 / counts[counts > 0]).sum())
 
-    def _linearise(self, predicted: np.ndarray) -> tuple[float, np.ndarray]:
-        labels, hit = self.labels, predicted == self.labels
-        if self.metric == "accuracy":
-            return float(hit.mean()), (hit - hit.mean()) / len(hit)
-        confusion = confusion_matrix(labels, predicted, self.classes)
-        _, recall, f1 = precision_recall_f1(confusion)
-        true = confusion.sum(axis=1)
-        counted = np.arange(self.classes) == self.positive if self.metric == "positive_f1" else true > 0
-        share = counted / counted.sum()
-        if self.metric == "balanced_accuracy":
-            return float(share @ recall), share[labels] * (hit - recall[labels]) / true[labels]
-        slope = share / np.maximum(true + confusion.sum(axis=0), 1)
-        return float(share @ f1), slope[labels] * (2 * hit - f1[labels]) - slope[predicted] * f1[predicted]
+
+def _allowing_for_bias(estimate: Estimate, low: float, high: float, least: float) -> Interval:
+    """The bias is itself uncertain, so the interval stretches to take it in and does not move."""
+    low, high = low - max(estimate.bias, 0), high - min(estimate.bias, 0)
+    return Interval(value=estimate.value, low=max(least, low), high=min(1.0, high))

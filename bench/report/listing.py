@@ -36,7 +36,9 @@ def _stored_row(folder: Path) -> Row:
         trials = Cell(f"{sum(summary['trial_counts'].values()):,}")
         if scored := best["test"]:
             test = Cell(percent(scored["accuracy"]["value"]), f"of {counted(scored['images'], 'image')}")
-        outcome = best["architecture"]
+        outcome = best["architecture"] + " (not shown to beat guessing)" * (
+            (scored or {}).get("beats_guessing") is False
+        )
     except FileNotFoundError:
         outcome = "not finished: run it again to go on"
     except (ValueError, LookupError, TypeError):

@@ -1,4 +1,4 @@
-"""Scores from predicted classes, for the processes that have no torch."""
+"""Scores from predicted classes."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -17,34 +17,39 @@ def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) ->
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
-def precision_recall_f1(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def tallies(labels: np.ndarray, predicted: np.ndarray, classes: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Three rows with a column a class: its hits, its images, and the images called by its name."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    counted = (labels, weights * (predicted == labels)), (labels, weights), (predicted, weights)
+    return np.stack([np.bincount(values, weight, classes) for values, weight in counted])
+
+
+def precision_recall_f1(tallied: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each class; 0 where undefined."""
-    hits, true, called = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    hits, true, called = tallied
     return hits / np.maximum(called, 1), hits / np.maximum(true, 1), 2 * hits / np.maximum(true + called, 1)
 
 
-def class_scores(confusion: np.ndarray, names: Sequence[str]) -> list[ClassScores]:
-    """Classes with no image are left out."""
+def class_scores(tallied: np.ndarray, images: np.ndarray, names: Sequence[str]) -> list[ClassScores]:
+    """`images` are those that were scored of each class. Classes with none are left out."""
     return [
-        ClassScores(name=name, images=images, precision=precision, recall=recall, f1=f1)
-        for name, images, precision, recall, f1 in zip(
-            names, confusion.sum(axis=1).tolist(), *precision_recall_f1(confusion), strict=True
+        ClassScores(name=name, images=count, precision=precision, recall=recall, f1=f1)
+        for name, count, precision, recall, f1 in zip(
+            names, images.tolist(), *precision_recall_f1(tallied), strict=True
         )
-        if images
+        if count
     ]
 
 
-def macro_scores(
-    loss: float, accuracy: float, by_class: Sequence[np.ndarray], labels: np.ndarray, positive: int | None
-) -> Scores:
-    """`by_class` is the precision, recall and F1 of each class. Those without an image have no say."""
-    present = np.unique(labels)
+def macro_scores(loss: float, tallied: np.ndarray, positive: int | None) -> Scores:
+    """Classes without an image have no say."""
+    hits, true, _ = tallied
     values = {}
-    for name, scores in zip(("precision", "recall", "f1"), by_class, strict=True):
-        values[name] = float(scores[present].mean())
+    for name, scores in zip(("precision", "recall", "f1"), precision_recall_f1(tallied), strict=True):
+        values[name] = float(scores[true > 0].mean())
         if positive is not None:
             values[f"positive_{name}"] = float(scores[positive])
-    return Scores(loss=loss, accuracy=accuracy, **values)
+    return Scores(loss=loss, accuracy=float(hits.sum() / true.sum()), **values)
 
 
 def wilson(successes: float, total: float) -> Interval:

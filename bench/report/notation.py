@@ -30,6 +30,11 @@ def rounded(value: float, digits: int = 3) -> str:
     return short if value >= 1e6 else f"{float(short):,.10f}".rstrip("0").rstrip(".")
 
 
+def exactly(threshold: float) -> str:
+    """With all of its digits, since 0.99996 and 1 decide differently."""
+    return f"{threshold:.9g}"
+
+
 def milliseconds(value: float) -> str:
     return f"{rounded(value, 2 if value < 10 else 3)} ms"
 

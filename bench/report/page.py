@@ -7,7 +7,7 @@ from bench.evaluation import TestResult
 from bench.params import Params
 from bench.records import Trial
 from bench.report import plots
-from bench.report.answer import findings, headline, metric_name
+from bench.report.answer import finals_metric_name, findings, headline
 from bench.report.chart import Axis, Scale
 from bench.report.effects import FEWEST_TRIALS, core_parameters, parameter_effects
 from bench.report.notation import rounded
@@ -37,12 +37,12 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         samples[picture.label].append(picture)
     cells = _confusion_cells(summary.best.test) if summary.best.test else []
     mixed_up = sorted((cell for cell in cells if cell.row != cell.column), key=lambda cell: -cell.images)
-    finals = [(entry, entry.score) for entry in summary.ranking if entry.score]
+    finals = [(entry, entry.ranked_by) for entry in summary.ranking if entry.ranked_by]
     ends = [end for _, score in finals for end in (score.low, score.high)]
     return render(
         "study.html",
         summary=summary,
-        metric=metric_name(summary),
+        metric=finals_metric_name(summary),
         headline=headline(summary),
         findings=findings(summary),
         tables=standings(summary, MOST_SCREENED),

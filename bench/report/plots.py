@@ -3,7 +3,7 @@
 import operator
 
 from bench.records import Trial
-from bench.report.answer import metric_name
+from bench.report.answer import finals_metric_name, metric_name
 from bench.report.chart import Axis, Chart, Point, Series, chart, staircase
 from bench.report.notation import FAMILY_NAMES, milliseconds, percent
 from bench.summary import Summary
@@ -23,21 +23,21 @@ def last_loss(trial: Trial) -> float | None:
 def finalists_by_latency(summary: Summary) -> Chart | None:
     families: dict[str, list[Point]] = {family: [] for family in FAMILY_NAMES}
     for entry in summary.ranking:
-        if entry.score and entry.latency:
-            x, y = entry.latency.milliseconds, entry.score.value
-            spread = (entry.score.low, entry.score.high)
+        if entry.ranked_by and entry.latency:
+            x, y = entry.latency.milliseconds, entry.ranked_by.value
+            spread = (entry.ranked_by.low, entry.ranked_by.high)
             families[entry.params.family].append(Point(x, y, str(entry.rank), _tip(entry.architecture, x, y), spread))
     if not any(families.values()):
         return None
     baselines = []
     for baseline in summary.baselines:
-        if baseline.latency and baseline.search_score is not None:
+        if baseline.latency and baseline.search_score is not None and not summary.best.specificity:
             x, y = baseline.latency.milliseconds, baseline.search_score
             baselines.append(Point(x, y, tooltip=_tip(baseline.name, x, y)))
     return chart(
         "Finalists",
         LATENCY_AXIS,
-        Axis(f"{metric_name(summary)} in the finals", "share"),
+        Axis(f"{finals_metric_name(summary)} in the finals", "share"),
         [*_with_front(families), Series("baseline, on validation data", "neutral", "rings", baselines)],
         "Numbers are ranks and bars are 95% intervals. Latency was measured with the workers idle.",
     )

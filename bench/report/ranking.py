@@ -1,25 +1,27 @@
 """Makes a study's summary from its stored trials and the evidence of its finals."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from bench.errors import UserError
-from bench.evaluation import Interval, TestResult
-from bench.records import Metric, Trial
-from bench.report.intervals import Judge
-from bench.report.metrics import class_scores, confusion_matrix, macro_scores, precision_recall_f1
+from bench.evaluation import Interval
+from bench.records import Trial
+from bench.report.judging import finals_judge, test_judge, test_result
 from bench.search.leaders import Leaders, busy_latency
 from bench.search.manifest import Manifest
-from bench.search.outcome import Contender, Images, Outcome, Tested
+from bench.search.outcome import Contender, Outcome, Tested
 from bench.search.store import read_trials
 from bench.space import ends_or_choices, is_searched
-from bench.study_folder import StudyFolder
+from bench.study_folder import RUN_AGAIN, StudyFolder, damaged, read_stored
 from bench.summary import Baseline, Entry, FinalsSummary, Summary
 
 
 def rank_stored(folder: StudyFolder, tolerance: float | None = None) -> tuple[Summary, list[Trial]]:
     manifest, trials = Manifest.read(folder), read_trials(folder)
+    if folder.best.exists() and not folder.outcome.exists():
+        raise damaged(folder.outcome, RUN_AGAIN)
     return summarise(folder, manifest, trials, Outcome.read(folder), tolerance), trials
 
 
@@ -37,7 +39,7 @@ def summarise(
         raise UserError(f"The study '{manifest.name}' has no finished trial to rank: run it for longer.")
     folds = outcome.finals.folds if outcome and outcome.finals else None
     fastest, doubts = _fastest(ranking, tolerance)
-    notes = [*outcome.notes, *doubts, *_test_doubts(ranking)] if outcome else []
+    notes = [*filter(None, [outcome.stayed]), *outcome.notes, *doubts, *_test_doubts(ranking)] if outcome else []
     if manifest.settled is None:
         notes.append("The last run was interrupted before its winner was chosen: the same command ends it.")
     return Summary(
@@ -63,37 +65,6 @@ def summarise(
         test_uses=manifest.test_uses,
         notes=notes,
         run=manifest.run,
-    )
-
-
-def test_result(manifest: Manifest, images: Images, tested: Tested) -> TestResult:
-    judge, predicted = _judge(manifest, images, tested.positions), np.array(tested.predicted)
-    confusion = confusion_matrix(judge.labels, predicted, judge.classes)
-    accuracy = _judge(manifest, images, tested.positions, "accuracy").score(predicted)
-    return TestResult(
-        images=len(predicted),
-        errors=int((predicted != judge.labels).sum()),
-        score=judge.score(predicted),
-        accuracy=accuracy,
-        scores=macro_scores(tested.loss, accuracy.value, precision_recall_f1(confusion), judge.labels, judge.positive),
-        per_class=class_scores(confusion, manifest.data.classes),
-        confusion=confusion.tolist(),
-        trained_on=tested.trained_on,
-    )
-
-
-def _judge(
-    manifest: Manifest, images: Images, positions: np.ndarray | list[int] | None = None, metric: Metric | None = None
-) -> Judge:
-    chosen = slice(None) if positions is None else positions
-    classes, positive = manifest.data.classes, manifest.aim.positive
-    return Judge(
-        np.array(images.labels)[chosen],
-        np.array(images.groups)[chosen],
-        len(classes),
-        metric or manifest.aim.metric,
-        None if positive is None else classes.index(positive),
-        np.array(images.folds) if images.folds else None,
     )
 
 
@@ -124,17 +95,27 @@ def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -
 def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender, trials: dict[int, Trial]) -> dict:
     """The fields of an entry that come from the finals and the test."""
     winner, count = outcome.contenders[0], len(outcome.contenders)
-    fields: dict = {"latency": contender.latency, "test": test_result(manifest, outcome.test, contender.test)}
-    if outcome.finals:
-        judge, predicted = _judge(manifest, outcome.finals), np.array(contender.predicted)
-        fields |= {"status": "finalist", "score": judge.score(predicted), "finals_loss": contender.loss}
-        if contender is not winner:
-            # The best was chosen on these runs, so every pair counts as a comparison.
-            families = {trials[one.trial].params.family for one in (winner, contender)}
-            peers = [np.array(c.predicted) for c in outcome.contenders if trials[c.trial].params.family in families]
-            gap = judge.difference(np.array(winner.predicted), predicted, count * (count - 1) // 2, peers)
-            fields |= {"behind_best": gap, "separable": gap.low > 0}
-            fields["test_behind_best"] = _test_gap(manifest, outcome, contender.test, comparisons=count - 1)
+    fields: dict = {
+        "latency": contender.latency,
+        "test": test_result(manifest, outcome.test, contender.test),
+        "operating_point": outcome.operating_point if contender is winner else contender.operating_point,
+        "parameter_count": contender.parameter_count or trials[contender.trial].parameter_count,
+    }
+    if not outcome.finals:
+        return fields
+    judge = finals_judge(manifest, outcome.finals)
+    fields |= {"status": "finalist", "score": judge.score(np.array(contender.predicted)), "finals_loss": contender.loss}
+    if contender.confidences:
+        judge = replace(judge, min_recall=manifest.aim.min_recall)
+        fields["specificity"] = judge.score(np.array(contender.confidences))
+    if contender is not winner:
+        answers = {one.trial: np.array(one.confidences or one.predicted) for one in outcome.contenders}
+        families = {trials[one.trial].params.family for one in (winner, contender)}
+        peers = [answer for trial, answer in answers.items() if trials[trial].params.family in families]
+        # The best was chosen on these runs, so every pair counts as a comparison.
+        gap = judge.difference(answers[winner.trial], answers[contender.trial], count * (count - 1) // 2, peers)
+        fields |= {"behind_best": gap, "separable": gap.low > 0}
+        fields["test_behind_best"] = _test_gap(manifest, outcome, contender.test, comparisons=count - 1)
     return fields
 
 
@@ -142,7 +123,7 @@ def _test_gap(manifest: Manifest, outcome: Outcome, other: Tested, comparisons: 
     best = outcome.contenders[0].test
     shared, in_best, in_other = np.intersect1d(best.positions, other.positions, return_indices=True)
     pair = np.array(best.predicted)[in_best], np.array(other.predicted)[in_other]
-    return _judge(manifest, outcome.test, shared).difference(*pair, comparisons)
+    return test_judge(manifest, outcome.test, shared).difference(*pair, comparisons)
 
 
 def _baseline(
@@ -151,12 +132,13 @@ def _baseline(
     trial = next((trial for trial in trials if trial.number == entry.trial), None)
     if entry.not_run or not (trial and trial.scores and trial.timing):
         return entry
-    contender = Contender.model_validate_json(folder.baseline(trial.number).read_bytes())
+    contender = read_stored(folder.baseline(trial.number), Contender, "the study's own command trains it again")
     return entry.model_copy(
         update={
             "train_seconds": trial.timing.train_seconds,
             "search_score": trial.scores.of(manifest.aim.metric),
             "latency": contender.latency,
+            "operating_point": contender.operating_point,
             "test": test_result(manifest, outcome.test, contender.test),
             "test_behind_best": _test_gap(manifest, outcome, contender.test, len(outcome.baselines)),
         }

@@ -3,6 +3,7 @@
 from bench.evaluation import Interval
 from bench.records import Latency
 from bench.report.answer import metric_name
+from bench.report.catches import promise, threshold_table
 from bench.report.notation import abbreviated, counted, difference_range, milliseconds, percent, points, score_range
 from bench.report.table import Cell, Column, Row, Table
 from bench.summary import Baseline, Entry, Summary
@@ -17,7 +18,8 @@ PARAMS = Column("Params")
 
 def standings(summary: Summary, most_screened: int) -> list[Table]:
     with_winner, *rest = (table for table in (_finalists(summary), _screened(summary, most_screened)) if table.rows)
-    return [table for table in (with_winner, _baselines(summary), *rest) if table.rows]
+    thresholds = [threshold_table(summary.operating_point)] if summary.operating_point else []
+    return [table for table in (with_winner, *thresholds, _baselines(summary), *rest) if table.rows]
 
 
 def score_cell(score: Interval | None) -> Cell:
@@ -41,13 +43,18 @@ def _finalists(summary: Summary) -> Table:
     rows = [
         {
             **_name_cells(summary, entry),
-            FINALS: score_cell(entry.score),
+            FINALS: _false_alarm_cell(entry.specificity) if entry.specificity else score_cell(entry.score),
             Column("Behind best", optional=True): _difference_cell(entry.behind_best),
             **_measured_cells(entry),
         }
         for entry in finalists
     ]
     caption = f"Scores are {metric_name(summary)}, with 95% intervals."
+    if summary.operating_point and summary.best.specificity:
+        caption = (
+            f"Finals is the false alarm rate at a recall of {promise(summary.operating_point)}, so lower is better. "
+            f"Test is {metric_name(summary)} at each model's own threshold. Intervals are at 95%."
+        )
     if finals := summary.finals:
         caption += (
             f" The order comes from the finals ({counted(finals.images, 'held-out image')}, "
@@ -86,6 +93,7 @@ def _screened(summary: Summary, most: int) -> Table:
         for entry in screened[:most]
     ]
     caption = f"Validation loss and {metric_name(summary)} of each one's best trial, which is a lucky one."
+    caption += " No threshold applies in the search." * bool(summary.operating_point)
     if len(screened) > most:
         caption += f" ranking.csv has {len(screened) - most:,} more."
     return Table("Screened only", rows, caption)
@@ -97,13 +105,21 @@ def _name_cells(summary: Summary, entry: Entry) -> Row:
 
 
 def _measured_cells(network: Entry | Baseline) -> Row:
-    test = network.test
+    test, alarms = network.test, network.operating_point.test if network.operating_point else None
+    caught = (
+        Cell(f"{alarms.caught:,} of {alarms.positives:,}", counted(alarms.false_alarms, "alarm")) if alarms else Cell()
+    )
     return {
+        Column("Caught"): caught,
         TEST: score_cell(test.score if test else None),
         Column("Errors", optional=True): Cell(f"{test.errors:,}", f"of {test.images:,}") if test else Cell(),
         LATENCY: latency_cell(network.latency),
         PARAMS: Cell(abbreviated(network.parameter_count)),
     }
+
+
+def _false_alarm_cell(specificity: Interval) -> Cell:
+    return score_cell(Interval(value=1 - specificity.value, low=1 - specificity.high, high=1 - specificity.low))
 
 
 def _difference_cell(difference: Interval | None) -> Cell:

@@ -5,6 +5,7 @@ from pathlib import Path
 import rich.table
 from rich.console import Console
 
+from bench.publication import set_aside
 from bench.report.answer import findings, headline
 from bench.report.comparison import comparison_tables
 from bench.report.standings import standings
@@ -31,6 +32,8 @@ def print_summary(summary: Summary, console: Console, folder: StudyFolder) -> No
     # Paths are never wrapped, so that they can be copied.
     console.print(plain(f"Report  {folder.report}"), soft_wrap=True)
     console.print(plain(f"Tables  ranking.csv, ranking.md and trials.csv in {folder.path}"), soft_wrap=True)
+    for file in set_aside(folder.path):
+        console.print(plain(f"        {file.name} is the new version of a file that is open elsewhere"), soft_wrap=True)
     if folder.best.is_dir():
         console.print(plain(f"Model   {folder.best}"), soft_wrap=True)
 

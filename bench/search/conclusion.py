@@ -1,85 +1,129 @@
 """From the search's leaders to a winner that is ranked, trained again, tested and on disk."""
 
-from bench.errors import UserError, too_short
-from bench.export.bundle import WEIGHTS_FILE, read_description
+import math
+
+from bench.errors import UserError
 from bench.records import Latency, Trial
 from bench.search import endgame
-from bench.search.finals import Model, admit, hold_finals
+from bench.search.finals import Model, admit, finals_answers, hold_finals
+from bench.search.incumbent import Incumbent, WinnerStays, adopt_longer_training, follows_aim
 from bench.search.jobs import Trained
 from bench.search.last_fit import fit_again
-from bench.search.manifest import Manifest
-from bench.search.operating_point import operating_point
-from bench.search.outcome import Contender, Outcome
+from bench.search.manifest import count_test_use
+from bench.search.operating_point import set_threshold, tested_point
+from bench.search.outcome import Contender, Images, Outcome
 from bench.search.shipping import convert, ship
-from bench.search.testing import score_on_test, test_images
+from bench.search.testing import Scored, score_on_test, test_images
 from bench.search.trials import TrialRunner
 from bench.search.workbench import Workbench
 from bench.seeds import derive_seed
 from bench.study_folder import StudyFolder
+from bench.summary import EQUALLY_TRAINED
 
 START_UP_SECONDS = 10
 
 
-def conclude(runner: TrialRunner, folder: StudyFolder, holds_finals: bool) -> Outcome:
+def conclude(
+    runner: TrialRunner, folder: StudyFolder, staged: StudyFolder, holds_finals: bool, incumbent: Incumbent | None
+) -> Outcome:
+    """Writes the models into `staged`. Raises `WinnerStays` before the test set is used."""
     bench = runner.bench
-    bench.watcher.progress("Measuring latency with the workers idle", 0, 0)
-    plan, leader, latencies = admit(bench, runner.leaders.ranked(), holds_finals)
     seed = derive_seed(bench.seed, "finals", runner.leaders.ended.total())
-    models, finals = hold_finals(bench, plan, latencies, seed) if plan.finalists else ([], None)
-    if not models:
-        finals = None
-        if (earlier := Outcome.read(folder)) and earlier.finals and bench.budget.uses_clock:
-            needed = START_UP_SECONDS + endgame.seconds_for_finals(bench, leader)
-            raise too_short("to hold the finals again, so the winner stays as it was; new trials are stored", needed)
-        if holds_finals:
-            bench.note("A longer --time would leave room for finals.")
-        models = [model_of_trial(bench, leader, latencies[leader.number], runner.kept.get(leader.number))]
+    models, finals = _rank(runner, holds_finals, incumbent, seed)
     if holds_finals:
         for model in models:
-            _adopt_longer_training(model, folder)
-        fit_again(bench, [models[0], *sorted(models[1:], key=lambda model: model.trial.parameter_count)], seed)
+            adopt_longer_training(bench, model, folder)
+        rivals = sorted(models[1:], key=lambda model: model.trial.parameter_count)
+        fit_again(bench, [models[0], *rivals], bench.all_rows, seed)
+    if incumbent and bench.incumbent:
+        _require_equal_training(bench, models[0], incumbent)
+    for model in models:
+        set_threshold(bench, model)
 
-    bench.manifest = count_test_use(bench.manifest, folder, settled=None)
+    bench.manifest = bench.manifest.model_copy(update={"test_uses": count_test_use(folder)})
     onnx = convert(bench, models[0])
     scored = score_on_test(bench, models)
-    if len(scored[0].rows) < len(bench.split.test):
-        bench.note(
-            f"For want of time the winner was tested on a sample: {len(scored[0].rows):,} of the "
-            f"{len(bench.split.test):,} test images."
-        )
-    point = operating_point(bench, models[0], scored[0])
-    ship(bench, folder, models, scored, onnx)
-    contenders = [
-        Contender(
-            trial=model.trial.number,
-            latency=model.latency,
-            test=scores.stored(bench, model),
-            predicted=model.logits.argmax(axis=2).tolist(),
-            loss=model.loss,
-        )
-        for model, scores in zip(models, scored, strict=True)
-    ]
+    ship(bench, staged, models, scored, onnx)
+    contenders = [contender(bench, model, scores) for model, scores in zip(models, scored, strict=True)]
+    point = contenders[0].operating_point
     return Outcome(
         contenders=contenders, finals=finals, test=test_images(bench), operating_point=point, notes=bench.notes
     )
 
 
-def _adopt_longer_training(model: Model, folder: StudyFolder) -> None:
-    """A short run that continues a long one must not trade a finalist's weights for less trained ones."""
-    home = folder.kept_model(model.trial.number)
-    # A head is quickly trained again, on features that are cached.
-    if home.exists() and not model.trial.params.uses_frozen_features:
-        kept = read_description(home)
-        if kept.test and kept.images_seen > model.images_seen:
-            model.weights, model.training = (home / WEIGHTS_FILE).read_bytes(), kept.training
-            model.trained_on, model.images_seen = kept.test.trained_on, kept.images_seen
+def contender(bench: Workbench, model: Model, scored: Scored) -> Contender:
+    predicted, confidences = finals_answers(bench, model)
+    return Contender(
+        trial=model.trial.number,
+        latency=model.latency,
+        test=scored.stored(bench, model),
+        predicted=predicted,
+        loss=model.loss,
+        confidences=confidences,
+        operating_point=tested_point(bench, model, scored),
+        parameter_count=bench.parameter_count(model.trial.params),
+    )
 
 
-def count_test_use(manifest: Manifest, folder: StudyFolder, settled: str | None) -> Manifest:
-    """Stored before the look, so that a kill cannot hide one."""
-    manifest = manifest.model_copy(update={"test_uses": manifest.test_uses + 1, "settled": settled})
-    manifest.write(folder)
-    return manifest
+def _rank(
+    runner: TrialRunner, holds_finals: bool, incumbent: Incumbent | None, seed: int
+) -> tuple[list[Model], Images | None]:
+    """By finals if there is time for them, and else the leading trial alone."""
+    bench = runner.bench
+    if incumbent and not endgame.can_train(bench, incumbent.trial):
+        backbone = incumbent.trial.params.backbone
+        if backbone in bench.features.probes:
+            raise WinnerStays(
+                f"its features of {backbone} did not fit the time; what was computed is kept for the next run"
+            )
+        raise WinnerStays(f"its backbone {backbone} could not be had; run again with the network, or more --time")
+    bench.watcher.progress("Measuring latency with the workers idle", 0, 0)
+    plan, leader, latencies = admit(
+        bench, runner.leaders.ranked(), holds_finals, incumbent.latency if incumbent else {}
+    )
+    # It may have missed the latency limit on this device.
+    incumbent = incumbent if bench.incumbent else None
+    if incumbent and incumbent.rivals and len(plan.finalists) < 2 and follows_aim(incumbent.description, bench):
+        _require_lone_candidate(runner)
+    models, finals = hold_finals(bench, plan, latencies, seed) if plan.finalists else ([], None)
+    has_defended = not incumbent or incumbent.trial.number in [model.trial.number for model in models]
+    if not has_defended and (models or (incumbent and incumbent.rivals is not None)):
+        raise _no_time_for_finals(runner)
+    if models:
+        # The incumbent may have met a later trial of its own architecture.
+        leaders = {model.trial.params.architecture: model for model in reversed(models)}
+        return [model for model in models if leaders[model.trial.params.architecture] is model], finals
+    if holds_finals:
+        bench.note("A longer --time would leave room for finals.")
+    return [model_of_trial(bench, leader, latencies[leader.number], runner.kept.get(leader.number))], None
+
+
+def _require_lone_candidate(runner: TrialRunner) -> None:
+    """Finals of one would replace a comparison by none, though there are rivals."""
+    if runner.bench.budget.uses_clock and len(runner.leaders.ranked()) > 1:
+        raise _no_time_for_finals(runner)
+
+
+def _no_time_for_finals(runner: TrialRunner) -> WinnerStays:
+    bench = runner.bench
+    if not bench.budget.uses_clock:
+        return WinnerStays("one of its folds failed in the new finals; run again")
+    entrants = endgame.candidates(bench, runner.leaders.ranked())[:2]
+    needed = START_UP_SECONDS + sum(endgame.seconds_for_finals(bench, trial) for trial in entrants)
+    needed += endgame.closing_seconds(bench, entrants)
+    return WinnerStays(
+        f"--time is too short to hold the finals again; about --time {math.ceil(needed * 0.3) * 5}s would do"
+    )
+
+
+def _require_equal_training(bench: Workbench, challenger: Model, incumbent: Incumbent) -> None:
+    """The finals compared the two on equal data. That says nothing for weights which then got far less of it."""
+    stored = incumbent.description
+    if stored.test and follows_aim(stored, bench) and challenger.trained_on < EQUALLY_TRAINED * stored.test.trained_on:
+        raise WinnerStays(
+            f"there was time to train the leader of the new finals, '{challenger.trial.params.architecture}', on only "
+            f"{challenger.trained_on:,} images against the winner's {stored.test.trained_on:,}; give it more --time"
+        )
 
 
 def model_of_trial(bench: Workbench, trial: Trial, latency: Latency, trained: Trained | None) -> Model:
@@ -93,4 +137,4 @@ def model_of_trial(bench: Workbench, trial: Trial, latency: Latency, trained: Tr
         training = f"Trial {trial.number}'s weights were not kept: it was trained again, on {images:,} images."
     if trained.weights is None:
         raise UserError(f"Trial {trial.number} cannot be trained ({trained.outcome.error}): choose another.")
-    return Model.of_one_run(bench, trial, latency, trained, training, bench.validation_rows)
+    return Model.of_one_run(bench, trial, latency, trained, training)

@@ -10,7 +10,10 @@ from bench.models.blueprint import MAX_PARAMETERS
 from bench.params import Family, Params
 from bench.records import Trial
 from bench.search.endgame import reserved_seconds
-from bench.search.ladder import Ladder
+from bench.search.features import Extractor
+from bench.search.inheritance import Inheritance
+from bench.search.ladder import RUNS_OF_A_FINALIST, Ladder
+from bench.search.leaders import is_settled
 from bench.search.pruning import Pruner
 from bench.search.sampler import Sampler
 from bench.search.trials import TrialRunner
@@ -21,7 +24,7 @@ from bench.spec import Spec
 SHARES: dict[Family, float] = {"cnn": 0.85, "pretrained": 0.15}
 SHARE_FOR_NEW_FEATURES = 0.025
 SECONDS_TO_RECORD = 0.05
-MAX_FAILURES_IN_A_ROW = 10
+MAX_FAILURES_IN_A_ROW, MAX_TOO_SLOW_IN_A_ROW = 10, 40
 SECONDS_BETWEEN_PLANS = 0.5
 
 
@@ -31,6 +34,11 @@ class Search:
         self._runner, self._bench, self._budget = runner, runner.bench, runner.bench.budget
         self._prunes = spec.pruning
         stored = [trial for trial in runner.store.trials if not trial.baseline]
+        # What only an earlier --max-latency-ms ruled out is open again.
+        stored = [trial for trial in stored if is_settled(trial, self._bench.aim) or not trial.was_too_slow]
+        self._inheritance = Inheritance(inherited, {space.family: space for space in spaces}, stored)
+        self._too_slow: Counter[Family] = Counter()
+        """In a row."""
         self._counted = Counter(trial.params.family for trial in stored if trial.counts)
         self._spent: dict[Family, float] = dict.fromkeys(SHARES, 0.0)
         self._exhausted: set[Family] = set()
@@ -48,10 +56,10 @@ class Search:
             sampler = self._samplers[space.family] = Sampler(space, own, self._bench.seed, spec.sampler)
             for trial in own:
                 self._pruners[space.family].observe(trial)
-            earlier = [params for params in inherited if params.family == space.family and not params.fine_tune]
+            earlier = [params for params in self._inheritance.waiting if params.family == space.family]
             if space.family == "cnn":
-                starts = [*(params.model_dump() for params in earlier), *space.starts]
-                sampler.starts.extend(starts[self._counted["cnn"] :])
+                taken = sum(params.family == "cnn" for params in inherited) - len(earlier)
+                sampler.starts.extend(space.starts[max(0, self._counted["cnn"] - taken) :])
             else:
                 self._ladder = Ladder(self._bench, sampler, runner.leaders, own, earlier, has_rival=len(spaces) > 1)
 
@@ -70,6 +78,7 @@ class Search:
                 self._observe(trial)
         if ladder:
             ladder.give_up()
+        self._inheritance.note_untried(self._bench, runner.store.trials)
         if runner.store.is_out_of_space:
             raise runner.store.space_error()
 
@@ -79,6 +88,7 @@ class Search:
         self._pruners[family].observe(trial)
         self._counted[family] += trial.counts
         self._exhausted.discard(family)
+        self._too_slow[family] = self._too_slow[family] + 1 if trial.was_too_slow else 0
         self._unfinished_heads.discard(trial.params)
         self._failures = self._failures + 1 if trial.state == "failed" else 0
         if self._failures == MAX_FAILURES_IN_A_ROW:
@@ -98,9 +108,10 @@ class Search:
             self._end = max(self._end, min(heads, self._budget.deadline - 1))
 
     def _wants_trials(self) -> bool:
-        started = self._counted.total() + len(self._runner.running)
-        has_time = time.time() < self._end and not self._runner.store.is_out_of_space
-        return has_time and started < (self._budget.trials or math.inf)
+        return time.time() < self._end and not self._runner.store.is_out_of_space and self._places() > 0
+
+    def _places(self) -> float:
+        return (self._budget.trials or math.inf) - self._counted.total() - len(self._runner.running)
 
     def _waits_for_workers(self) -> bool:
         """A cluster may be without nodes for a while."""
@@ -111,6 +122,11 @@ class Search:
         return bool(ladder and (ladder.is_extracting or (ladder.is_looking and time.time() < self._end)))
 
     def _start_one(self) -> bool:
+        if params := self._next_inherited():
+            self._start(params, {})
+            return True
+        if self._places() <= len(self._inheritance.waiting):
+            return False
         for family in self._families_in_turn():
             sampler = self._samplers[family]
             params = self._next_fine_tune(sampler) or sampler.next_start(self._adapt)
@@ -124,17 +140,39 @@ class Search:
             if not params:
                 self._exhausted.add(family)
                 continue
-            seconds = self._seconds(params)
-            self._spent[family] += 0 if params.fine_tune else seconds + SECONDS_TO_RECORD
-            # A trial that runs a little over is worth more than the time that the finals lose by it.
-            deadline = self._end + 0.2 * (self._budget.deadline - self._end) if self._budget.uses_clock else math.inf
-            self._runner.start(params, deadline=deadline, loss_bars=bars)
+            self._start(params, bars)
             return True
         return False
+
+    def _start(self, params: Params, bars: dict[int, float]) -> None:
+        self._spent[params.family] += 0 if params.fine_tune else self._seconds(params) + SECONDS_TO_RECORD
+        # A trial that runs a little over is worth more than the time that the finals lose by it.
+        deadline = self._end + 0.2 * (self._budget.deadline - self._end) if self._budget.uses_clock else math.inf
+        self._runner.start(params, deadline=deadline, loss_bars=bars)
+
+    def _next_inherited(self) -> Params | None:
+        """It may cost more than a trial's cap, as long as it fits the time."""
+        ladder, inheritance = self._ladder, self._inheritance
+
+        def is_ready(params: Params) -> bool:
+            return params.family == "cnn" or bool(ladder and Extractor.of(params) in ladder.ready)
+
+        if ladder and not ladder.is_looking:
+            inheritance.waiting = list(filter(is_ready, inheritance.waiting))
+        while params := inheritance.take(is_ready, self._places()):
+            if params.fine_tune:
+                fitted = params if self._seconds(params) < (self._end - time.time()) / RUNS_OF_A_FINALIST else None
+            else:
+                fitted = self._adapt(params, lenient=True)
+            if fitted and self._samplers[fitted.family].claim(fitted):
+                self._unfinished_heads |= {fitted} if fitted.uses_frozen_features else set()
+                return fitted
+        return None
 
     def _families_in_turn(self) -> list[Family]:
         ladder = self._ladder
         families = [family for family in self._samplers if family not in self._exhausted]
+        families = [family for family in families if self._too_slow[family] < MAX_TOO_SLOW_IN_A_ROW]
         if ladder and not ladder.ready and "pretrained" in families:
             families.remove("pretrained")
         if self._budget.trials:

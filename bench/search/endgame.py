@@ -5,6 +5,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from bench.records import Trial
 from bench.search.budget import solo_speed
 from bench.search.features import Extractor
@@ -30,25 +32,31 @@ class FinalsPlan:
 
 
 def candidates(bench: Workbench, ranked: list[Trial]) -> list[Trial]:
-    """The best, the best of the other family, the smallest that is nearly as good, and then the rest by loss."""
+    """The incumbent, the best, the other family's best, the smallest that is nearly as good, and the rest by loss."""
     usable: list[Trial] = []
     taken: Counter[Extractor] = Counter()
     for trial in ranked:
         if trial.params.family == "pretrained":
             extractor = Extractor.of(trial.params)
             is_crowded = trial.params.uses_frozen_features and taken[extractor] >= MAX_OF_ONE_EXTRACTOR
-            if is_crowded or not bench.features.has(extractor, bench.search_rows):
+            if is_crowded or not can_train(bench, trial):
                 continue
             taken[extractor] += trial.params.uses_frozen_features
         usable.append(trial)
+    incumbent = [trial for trial in [bench.incumbent] if trial and can_train(bench, trial)]
     if not usable:
-        return []
+        return incumbent
     best = usable[0]
     other_family = [trial for trial in usable if trial.params.family != best.params.family][:1]
     floor = _score(bench, best) - bench.aim.tolerance / 100
     near = [trial for trial in usable[:CANDIDATES] if _score(bench, trial) >= floor]
     smallest = min(near, key=lambda trial: _operations(bench, trial))
-    return list({trial.number: trial for trial in [best, *other_family, smallest, *usable[:CANDIDATES]]}.values())
+    chosen = [*incumbent, best, *other_family, smallest, *usable[:CANDIDATES]]
+    return list({trial.number: trial for trial in chosen}.values())
+
+
+def can_train(bench: Workbench, trial: Trial) -> bool:
+    return trial.params.family == "cnn" or bench.features.has(Extractor.of(trial.params), bench.search_rows)
 
 
 def plan_finals(bench: Workbench, ordered: list[Trial], core_seconds: float) -> FinalsPlan:
@@ -87,8 +95,8 @@ def seconds_for_finals(bench: Workbench, trial: Trial) -> float:
 
 
 def test_seconds(bench: Workbench, extractor: Extractor) -> float:
-    """The core-seconds of the least that a backbone may be tested on."""
-    return bench.features.seconds(extractor, bench.least_test_rows, exact=True)
+    """The core-seconds of the least that a backbone may be tested on, and of the images that set its threshold."""
+    return bench.features.seconds(extractor, np.concatenate([bench.least_test_rows, bench.held_back]), exact=True)
 
 
 def testing_seconds(bench: Workbench, trials: list[Trial]) -> float:
@@ -100,6 +108,7 @@ def testing_seconds(bench: Workbench, trials: list[Trial]) -> float:
         if not trial.params.uses_frozen_features:
             whole = images * image_test_seconds(bench, trial)
             seconds += min(whole, max(0.03 * bench.budget.core_seconds, whole * MIN_TEST_IMAGES / images))
+            seconds += whole * len(bench.held_back) / images
     return seconds
 
 

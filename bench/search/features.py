@@ -15,7 +15,7 @@ from bench.data.dataset import CACHE_VERSION, Dataset
 from bench.params import Params
 from bench.progress import Progress
 from bench.search.budget import Budget
-from bench.search.checkpoints import fetch_checkpoint
+from bench.search.checkpoints import Download
 from bench.search.jobs import ExtractFeatures, Probe, ProbeBackbone
 from bench.search.workers.pool import Dispatcher
 
@@ -43,21 +43,22 @@ class Features:
     ) -> None:
         self._dataset, self._dispatcher, self._budget = dataset, dispatcher, budget
         self._precision, self._progress = precision, progress
-        self._downloads: dict[str, Future[ArrayFile]] = {}
+        self._downloads: dict[str, Download] = {}
         self._caches: dict[tuple[Extractor, bool], RowCache] = {}
         self.probes: dict[str, Probe] = {}
 
     def download(self, backbone: str) -> Future[ArrayFile]:
         if backbone not in self._downloads:
-            self._downloads[backbone] = fetch_checkpoint(backbone)
-        return self._downloads[backbone]
+            self._downloads[backbone] = Download(backbone, self._dispatcher)
+        return self._downloads[backbone].file
 
     def probe(self, backbone: str, sizes: list[int]) -> Steps[None]:
         """Raises `Unavailable` or `JobFailed`."""
         if backbone in self.probes:
             return
         download = self.download(backbone)
-        while self._budget.uses_clock and not download.done():
+        located = self._downloads[backbone].located
+        while not located.done() or (self._budget.uses_clock and not download.done()):
             yield
         size = min(sizes, key=lambda size: abs(size - PROBE_SIZE))
         future = self._dispatcher.submit(ProbeBackbone(name=backbone, image_size=size, backbone=download.result()))

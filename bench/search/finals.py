@@ -3,17 +3,20 @@
 import math
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bench.data.split import draw_folds
-from bench.errors import UserError
+from bench.errors import UserError, too_slow
+from bench.evaluation import OperatingPoint
 from bench.params import Params
 from bench.records import Latency, Trial
-from bench.report.calibration import calibrate
-from bench.report.intervals import Judge
+from bench.report.calibration import calibrate, decide, softmax
+from bench.report.estimates import misses_allowed
+from bench.report.judging import finals_judge
 from bench.report.notation import counted
+from bench.report.thresholds import threshold_for_misses
 from bench.search import endgame
 from bench.search.jobs import MeasureLatency, Trained
 from bench.search.outcome import Images
@@ -32,28 +35,50 @@ class Model:
     images_seen: int
     training: str
     """A sentence on where the weights come from."""
-    held_out: np.ndarray
-    """Rows that it, or its like, predicted without having trained on them."""
-    logits: np.ndarray
-    """Of those rows: repeats × rows × classes."""
-    temperature: float = field(init=False, default=1.0)
-    loss: float = field(init=False, default=math.inf)
+    seen: np.ndarray
+    """The rows that the weights were trained on."""
+    temperature: float = 1.0
+    loss: float = math.inf
+    out_of_fold: np.ndarray | None = None
+    """Its like's probabilities in the finals: repeats × the search's rows × classes."""
+    operating_point: OperatingPoint | None = None
+    """It belongs to these weights and this temperature."""
 
     @classmethod
-    def of_one_run(
-        cls, bench: Workbench, trial: Trial, latency: Latency, trained: Trained, training: str, held_out: np.ndarray
-    ) -> "Model":
-        weights, seen, logits = trained.weights, trained.outcome.images_seen, trained.outcome.logits
-        assert weights and logits is not None
-        return cls(trial, latency, weights, trial.train_images, seen, training, held_out, logits[None]).calibrated(
-            bench
+    def of_one_run(cls, bench: Workbench, trial: Trial, latency: Latency, trained: Trained, training: str) -> "Model":
+        """A baseline has the whole split, and a trial the search's sample of it."""
+        split, outcome = bench.split, trained.outcome
+        seen, held_out = (
+            (split.train, split.validation) if trial.baseline else (bench.train_rows, bench.validation_rows)
         )
+        assert trained.weights and outcome.logits is not None
+        model = cls(trial, latency, trained.weights, trial.train_images, outcome.images_seen, training, seen)
+        model.calibrate(bench, outcome.logits[None], held_out)
+        return model
 
-    def calibrated(self, bench: Workbench) -> "Model":
-        logits, labels = np.concatenate(self.logits), np.tile(bench.dataset.labels[self.held_out], len(self.logits))
-        self.temperature, _ = calibrate(logits, labels)
-        _, self.loss = calibrate(logits, labels, bench.balance)
-        return self
+    def calibrate(self, bench: Workbench, logits: np.ndarray, rows: np.ndarray) -> None:
+        """`logits` are repeats × rows × classes, by networks that were not trained on those rows."""
+        pooled, labels = np.concatenate(logits), np.tile(bench.dataset.labels[rows], len(logits))
+        self.temperature, _ = calibrate(pooled, labels)
+        _, self.loss = calibrate(pooled, labels, bench.balance)
+
+
+def finals_answers(bench: Workbench, model: Model) -> tuple[list[list[int]], list[list[float]]]:
+    """The classes that it gave out of fold, and under `--min-recall` its confidences in the positive one."""
+    if model.out_of_fold is None:
+        return [], []
+    if not bench.aim.min_recall:
+        return model.out_of_fold.argmax(axis=2).tolist(), []
+    is_positive = bench.dataset.labels[bench.search_rows] == bench.positive
+    misses, confidences = (
+        misses_allowed(is_positive.sum(), bench.aim.min_recall),
+        model.out_of_fold[..., bench.positive],
+    )
+    predicted = [
+        decide(repeat, bench.positive, threshold_for_misses(own, is_positive, misses)).tolist()
+        for repeat, own in zip(model.out_of_fold, confidences, strict=True)
+    ]
+    return predicted, confidences.tolist()
 
 
 def without_early_stopping(trial: Trial) -> Params:
@@ -76,9 +101,12 @@ def measure_latency(bench: Workbench, trial: Trial) -> Latency:
 
 
 def admit(
-    bench: Workbench, ranked: list[Trial], holds_finals: bool
+    bench: Workbench, ranked: list[Trial], holds_finals: bool, known: dict[int, Latency]
 ) -> tuple[endgame.FinalsPlan, Trial, dict[int, Latency]]:
-    """The finals that there is time for, the leading trial, and their idle latencies, which all meet the limit."""
+    """The finals that there is time for, the leading trial, and their idle latencies, which all meet the limit.
+
+    A `known` latency within the limit stands if the machine is too busy now to repeat it.
+    """
     latencies: dict[int, Latency] = {}
     limit = bench.aim.max_latency_ms or math.inf
     while ordered := endgame.candidates(bench, ranked):
@@ -88,17 +116,22 @@ def admit(
             left = bench.budget.seconds_left - endgame.closing_seconds(bench, ordered[:1])
             seconds = max(left - 0.8 * endgame.last_fit_seconds(bench, plan.finalists), 0.4 * left)
             plan = endgame.plan_finals(bench, ordered, 0.95 * seconds * bench.workers)
-        entrants = plan.finalists or ordered[:1]
+        leader = min(ordered, key=lambda trial: trial.loss)
+        entrants = plan.finalists or [leader]
         for trial in entrants:
             if trial.number not in latencies:
-                latencies[trial.number] = measure_latency(bench, trial)
+                measured = measure_latency(bench, trial)
+                latencies[trial.number] = (
+                    known.get(trial.number, measured) if measured.milliseconds > limit else measured
+                )
         slow = {trial.number for trial in entrants if latencies[trial.number].milliseconds > limit}
         if not slow:
-            return plan, ordered[0], latencies
+            return plan, leader, latencies
         ranked = [trial for trial in ranked if trial.number not in slow]
+        if bench.incumbent and bench.incumbent.number in slow:
+            bench.incumbent = None
     if latencies:
-        fastest = min(latency.milliseconds for latency in latencies.values())
-        raise UserError(f"No network met --max-latency-ms {limit:g} (the fastest took {fastest:.2f}): raise the limit.")
+        raise too_slow(limit, min(latency.milliseconds for latency in latencies.values()))
     raise UserError(
         "The stored trials need backbones that cannot be had now: run again with the network, or more --time."
     )
@@ -141,15 +174,22 @@ def hold_finals(
         for index, future in enumerate(futures):
             repeat, fold_number = divmod(index, len(splits[0]))
             logits[repeat, folds[repeat] == fold_number] = future.result().outcome.logits
-        images = len(rows) - len(held_out[0])
-        training = f"Trained on {images:,} images, as the first fold of the finals."
-        weights, seen = futures[0].result().weights, futures[0].result().outcome.images_seen
-        model = Model(trial, latencies[trial.number], weights, images, seen, training, rows, logits)
-        models.append(model.calibrated(bench))
+        seen, first = np.setdiff1d(rows, held_out[0]), futures[0].result()
+        training = f"Trained on {len(seen):,} images, as the first fold of the finals."
+        model = Model(
+            trial, latencies[trial.number], first.weights, len(seen), first.outcome.images_seen, training, seen
+        )
+        model.calibrate(bench, logits, rows)
+        model.out_of_fold = softmax(logits.astype(np.float64), model.temperature)
+        models.append(model)
 
     if dropped := len(plan.finalists) - len(models):
         bench.note(f"{counted(dropped, 'finalist')} stayed screened, since a fold failed or ran out of time.")
-    labels, groups = dataset.labels[rows], dataset.groups[rows]
-    judge = Judge(labels, groups, len(dataset.classes), bench.aim.metric, bench.positive)
-    models.sort(key=lambda model: (-round(judge.estimate(model.logits.argmax(axis=2)).value, 12), model.loss))
-    return models, Images(labels=labels.tolist(), groups=groups.tolist(), folds=folds.tolist())
+    images = Images(labels=dataset.labels[rows].tolist(), groups=dataset.groups[rows].tolist(), folds=folds.tolist())
+    judge = replace(finals_judge(bench.manifest, images), min_recall=bench.aim.min_recall)
+
+    def order(model: Model) -> tuple[float, float]:
+        predicted, confidences = finals_answers(bench, model)
+        return -round(judge.estimate(np.array(confidences or predicted)).value, 12), model.loss
+
+    return sorted(models, key=order), images

@@ -1,6 +1,7 @@
 """The work that a coordinator hands to a worker, and what comes back. Plain data: no torch, no database."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,14 @@ class Hardware(Frozen):
     name: str
     precision: str
     gpus: int
+    gpu_fault: str | None = None
+    """Why a GPU that torch sees was passed over."""
+
+
+class HubFile(NamedTuple):
+    repository: str
+    name: str
+    revision: str | None = None
 
 
 class Probe(Frozen):
@@ -44,6 +53,13 @@ class Job:
 @dataclass(frozen=True, kw_only=True)
 class DescribeHardware(Job):
     """Gives `Hardware`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocateBackbone(Job):
+    """Gives the `HubFile` of its weights, or None if timm knows of none."""
+
+    name: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -79,7 +79,7 @@ class Ladder:
         return params.model_copy(update={"backbone": backbone, "image_size": size})
 
     def _climb(self) -> Steps[None]:
-        for backbone in self._backbones:
+        for backbone in dict.fromkeys([*(params.backbone for params in self._inherited), *self._backbones]):
             try:
                 yield from self._look_at(backbone)
             except (Unavailable, JobFailed) as error:
@@ -105,9 +105,15 @@ class Ladder:
             raise Unavailable("it has more parameters than --max-params")
         if not (allowed := self._allowed(backbone)):
             raise Unavailable("it is slower than --max-latency-ms at every size")
-        if used := [extractor for extractor in self._used if extractor.backbone == backbone]:
-            for extractor in used:
+        for extractor in dict.fromkeys(map(Extractor.of, self._inherited)):
+            if extractor in allowed and extractor not in self._used:
+                needed = self._features.seconds(extractor, bench.search_rows) + test_seconds(bench, extractor)
+                if needed <= UPGRADE * bench.budget.seconds_left * bench.workers:
+                    yield from self._offer(extractor)
+        for extractor in self._used:
+            if extractor.backbone == backbone:
                 yield from self._offer(extractor)
+        if any(extractor.backbone == backbone for extractor in self.ready):
             return
         share = (FURTHER_LOOK if self.ready else FIRST_LOOK) * (1 if self._has_rival else 2)
         costs = {extractor: self._features.seconds(extractor, bench.search_rows) for extractor in allowed}
@@ -139,7 +145,11 @@ class Ladder:
         self.offered_at = time.time()
         if extractor not in self._used:
             fixed: Values = {"backbone": extractor.backbone, "image_size": extractor.size}
-            earlier = [params.model_dump() for params in self._inherited if params.backbone == extractor.backbone]
+            # An inherited head that cannot have its own size is at least tried at this one.
+            heads = [params for params in self._inherited if params.uses_frozen_features]
+            earlier = [
+                p.model_dump() for p in heads if p.backbone == extractor.backbone and Extractor.of(p) not in self.ready
+            ]
             self._sampler.starts.extend(start | fixed for start in [*earlier, *self._sampler.space.starts] or [{}])
 
     def _evidence(self) -> Steps[None]:
@@ -157,10 +167,10 @@ class Ladder:
         allowance = min(UPGRADE * bench.budget.core_seconds, 0.7 * bench.budget.seconds_left * bench.workers)
         for backbone in self._backbones:
             losses = [trial.loss for trial in leaders.ranked() if trial.params.backbone == backbone]
-            if not losses or min(losses) > MAX_LOSS_OVER_OTHER_BACKBONE * best.loss:
+            sizes = [extractor.size for extractor in self.ready if extractor.backbone == backbone]
+            if not (losses and sizes) or min(losses) > MAX_LOSS_OVER_OTHER_BACKBONE * best.loss:
                 continue
-            size = max((extractor.size for extractor in self.ready if extractor.backbone == backbone), default=math.inf)
-            for larger in reversed([extractor for extractor in self._allowed(backbone) if extractor.size > size]):
+            for larger in reversed([extractor for extractor in self._allowed(backbone) if extractor.size > max(sizes)]):
                 if self._features.seconds(larger, rows) + test_seconds(bench, larger) <= allowance:
                     return larger
         return None

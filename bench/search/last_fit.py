@@ -2,7 +2,7 @@
 
 The rule: the trial's own settings, with nothing held out. An augmented one-cycle network from scratch gets up to
 three times its epochs. When time is short, the schedule is run through faster, on fewer images, and a cnn that has
-many new ones goes on from its weights.
+many new ones goes on from its weights. Under `--min-recall`, the images that will set the threshold are left out.
 """
 
 import math
@@ -35,22 +35,24 @@ class _Fit:
     """From the weights at hand, instead of afresh."""
     threads: int = 1
     stretch: int = 1
+    share: float = 1.0
+    """Of the model's own images: below 1 when holding some back leaves it fewer than a fold had."""
 
     @property
     def images_needed(self) -> float:
         """A fit that the clock squeezes below this is likely worse than the weights at hand, which then stay."""
-        return (0.5 if self.goes_on else 0.9) * self.model.images_seen
+        return (0.5 if self.goes_on else 0.9) * self.model.images_seen * self.share
 
 
-def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
-    """`models` has the winner first, then the others in the order in which they deserve the time."""
+def fit_again(bench: Workbench, models: list[Model], rows: np.ndarray, seed: int) -> None:
+    """`models` has the winner first, to be trained on `rows`; then the others as they deserve the time."""
     budget, winner = bench.budget, models[0]
     deadline = budget.deadline - endgame.closing_seconds(bench, [model.trial for model in models], winner.trial)
     deadline -= endgame.further_test_seconds(bench, winner.trial)
     # Even when the study is late: the test scores can give way, by using fewer images.
     deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
     bench.watcher.progress("Training the winner on all training and validation images", 0, 0)
-    first = _winners_fit(bench, winner, deadline)
+    first = _holding_back(bench, _winners_fit(bench, winner, rows, deadline))
     running = {}
     # The prediction may be somewhat short.
     if 1.3 * _images_in_reach(bench, first, deadline) > first.images_needed:
@@ -60,29 +62,39 @@ def fit_again(bench: Workbench, models: list[Model], seed: int) -> None:
         while not bench.dispatcher.has_room:
             bench.dispatcher.wait()
         if fit := _rivals_fit(bench, model, deadline):
+            fit = _holding_back(bench, fit)
             running[_submit(bench, fit, seed, deadline)] = fit
 
     bench.dispatcher.finish(running)
     for future, fit in running.items():
         if not future.exception():
             _adopt(fit, future.result())
-    if winner.trained_on < len(bench.all_rows):
+    if winner.trained_on < len(bench.all_rows) - len(bench.held_back):
         bench.note(
             f"The winner was trained on {winner.trained_on:,} of the {len(bench.all_rows):,} training and "
             "validation images: a longer --time would use more."
         )
 
 
-def _winners_fit(bench: Workbench, winner: Model, deadline: float) -> _Fit:
+def _holding_back(bench: Workbench, fit: _Fit) -> _Fit:
+    model = fit.model
+    rows = np.setdiff1d(fit.rows, bench.threshold_rows(model.seen) if fit.goes_on else bench.held_back)
+    is_smaller = len(bench.held_back) and not model.operating_point and len(rows) < model.trained_on
+    return replace(fit, rows=rows, share=len(rows) / model.trained_on if is_smaller else 1.0)
+
+
+def _winners_fit(bench: Workbench, winner: Model, rows: np.ndarray, deadline: float) -> _Fit:
     budget, trial = bench.budget, winner.trial
-    rows = _affordable_rows(bench, trial, deadline)
+    rows = _affordable_rows(bench, trial, rows, deadline)
     stretch = _stretch(bench, trial, rows)
     seconds = bench.seconds_like(trial, len(rows)) * stretch
     # A long one runs alone, on every core.
     is_long = seconds > (deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap)
     fit = _Fit(winner, rows, threads=bench.dispatcher.pool.solo_threads() if is_long else 1, stretch=stretch)
     is_short = _images_in_reach(bench, fit, deadline) < WORTH_STARTING_AFRESH * winner.images_seen
-    return replace(fit, goes_on=trial.params.family == "cnn" and is_short and len(rows) >= 2 * winner.trained_on)
+    # Of stored weights with a threshold, it is not known which images they have seen.
+    can_go_on = trial.params.family == "cnn" and not winner.operating_point
+    return replace(fit, goes_on=can_go_on and is_short and len(rows) >= 2 * winner.trained_on)
 
 
 def _rivals_fit(bench: Workbench, model: Model, deadline: float) -> _Fit | None:
@@ -110,6 +122,7 @@ def _adopt(fit: _Fit, trained: Trained) -> None:
         model.training = f"{model.training} Then trained further {how}" if fit.goes_on else f"Trained again {how}"
         model.weights, model.trained_on = trained.weights, max(min(images, seen), model.trained_on * fit.goes_on)
         model.images_seen = seen + model.images_seen * fit.goes_on
+        model.seen, model.operating_point = np.union1d(fit.rows, model.seen) if fit.goes_on else fit.rows, None
 
 
 def _stretch(bench: Workbench, trial: Trial, rows: np.ndarray) -> int:
@@ -123,8 +136,8 @@ def _stretch(bench: Workbench, trial: Trial, rows: np.ndarray) -> int:
     )
 
 
-def _affordable_rows(bench: Workbench, trial: Trial, deadline: float) -> np.ndarray:
-    rows, params = bench.all_rows, trial.params
+def _affordable_rows(bench: Workbench, trial: Trial, rows: np.ndarray, deadline: float) -> np.ndarray:
+    params = trial.params
     room = deadline - time.time()
     training = bench.seconds_like(trial, len(rows)) / solo_speed(bench.dispatcher.pool.solo_threads())
     if params.family == "cnn":

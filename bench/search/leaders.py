@@ -32,7 +32,7 @@ class Leaders:
         return (
             trial.state == "complete"
             and trial.parameter_count <= (self._aim.max_params or math.inf)
-            and busy_latency(trial) <= BUSY_SLOWDOWN * (self._aim.max_latency_ms or math.inf)
+            and not is_too_slow(trial, self._aim)
         )
 
     def ranked(self) -> list[Trial]:
@@ -45,6 +45,15 @@ class Leaders:
 
 def busy_latency(trial: Trial) -> float:
     return (trial.timing and trial.timing.busy_latency_ms) or 0.0
+
+
+def is_too_slow(trial: Trial, aim: AimSpec) -> bool:
+    return busy_latency(trial) > BUSY_SLOWDOWN * (aim.max_latency_ms or math.inf)
+
+
+def is_settled(trial: Trial, aim: AimSpec) -> bool:
+    """Whether starting it again would end the same way."""
+    return trial.state != "cut_off" and (is_too_slow(trial, aim) or not trial.was_too_slow)
 
 
 def _order(trial: Trial) -> tuple[float, int]:

@@ -8,13 +8,16 @@ from bench.data.tables import read_rows
 from bench.errors import UserError
 from bench.models.blueprint import MAX_PARAMETERS
 from bench.params import Family, Params
+from bench.records import Trial
 from bench.search.checkpoints import Unavailable
 from bench.search.endgame import reserved_seconds
 from bench.search.features import Extractor
+from bench.search.leaders import is_settled
 from bench.search.trials import TrialRunner
 from bench.search.workbench import Workbench
 from bench.search.workers.pool import JobFailed
 from bench.space import Space
+from bench.spec import AimSpec
 from bench.validation import require_known_keys, validated
 
 
@@ -44,16 +47,21 @@ def read_listed(file: Path, spaces: dict[Family, Space], family: Family) -> list
     return listed
 
 
+def untrained_rows(listed: list[Params], trials: list[Trial], aim: AimSpec) -> list[tuple[int, Params]]:
+    waiting = list(enumerate(listed))
+    for trial in trials:
+        if is_settled(trial, aim) and (same := [item for item in waiting if item[1] == trial.params]):
+            waiting.remove(min(same, key=lambda item: item[0] != trial.number))
+    return waiting
+
+
 def train_listed(runner: TrialRunner, listed: list[Params]) -> None:
     """A trial's number is its row's. The longest go first, so that the workers end together."""
     bench = runner.bench
     for params in listed:
         prepare(bench, params)
-    ended = [trial for trial in runner.store.trials if trial.state != "cut_off"]
     taken = {trial.number for trial in runner.store.trials}
-    waiting = list(enumerate(listed))
-    for trial in ended:
-        waiting.remove(min((item for item in waiting if item[1] == trial.params), key=lambda i: i[0] != trial.number))
+    waiting = untrained_rows(listed, runner.store.trials, bench.aim)
     waiting.sort(key=lambda item: bench.training_seconds(item[1], *bench.manifest.search_images))
     runner.store.reserve_numbers(len(listed))
     end = bench.budget.deadline
@@ -66,7 +74,7 @@ def train_listed(runner: TrialRunner, listed: list[Params]) -> None:
         runner.collect()
     if runner.store.is_out_of_space:
         raise runner.store.space_error()
-    if left := len(listed) - sum(trial.state != "cut_off" for trial in runner.store.trials):
+    if left := len(untrained_rows(listed, runner.store.trials, bench.aim)):
         bench.note(f"{left} of the {len(listed)} listed trials did not fit the time: the same command goes on.")
 
 

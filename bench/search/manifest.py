@@ -1,5 +1,6 @@
 """What a stored study is about, and the check that a later run is about the same."""
 
+import zipfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from bench.data.dataset import Dataset
 from bench.data.split import Split
 from bench.errors import UserError
 from bench.params import Family, Frozen
+from bench.shell import shell_words
 from bench.space import Domain, ends_or_choices, widens
 from bench.spec import AimSpec
-from bench.study_folder import StudyFolder, read_versioned
+from bench.study_folder import NEW_STUDY, StudyFolder, damaged, read_stored
 from bench.summary import STUDY_FORMAT, DataSummary, Run
 
 
@@ -33,11 +35,11 @@ class Manifest(Frozen):
     run: Run
     test_uses: int = 0
     settled: str | None = None
-    """Identifies the trials and aims that the stored finals and model folders are for; None while they change."""
+    """Identifies the trials and aims that the stored finals and model folders are for; None before the first."""
 
     @classmethod
     def read(cls, folder: StudyFolder) -> "Manifest":
-        return cls.model_validate(read_versioned(folder.manifest))
+        return read_stored(folder.manifest, cls, NEW_STUDY)
 
     def write(self, folder: StudyFolder) -> None:
         write_atomically(folder.manifest, self.model_dump_json(indent=2))
@@ -46,7 +48,7 @@ class Manifest(Frozen):
         if change := self._change_to(new):
             raise UserError(
                 f"The study '{self.name}' cannot go on, since {change}. Undo that, or start a new study from "
-                f"this one's finalists with: --name NEW --from {self.name}"
+                f"this one's finalists with: --name NEW --from {shell_words([self.name])}"
             )
 
     def _change_to(self, new: "Manifest") -> str | None:
@@ -76,12 +78,26 @@ def write_split(folder: StudyFolder, split: Split, dataset: Dataset) -> None:
 
 
 def read_split(folder: StudyFolder) -> Split:
-    with np.load(folder.split) as stored:
-        return Split(**{name: stored[name] for name in stored if name != "digests"})
+    return Split(**{name: rows for name, rows in _read_arrays(folder).items() if name != "digests"})
 
 
 def read_sides(folder: StudyFolder) -> dict[str, int]:
     """The side of each image that this study knew, by its digest. Of two sides the later stands."""
-    with np.load(folder.split) as stored:
-        order = np.argsort(stored["assigned"], kind="stable")
-        return dict(zip(stored["digests"][order].astype(str).tolist(), stored["assigned"][order].tolist(), strict=True))
+    stored = _read_arrays(folder)
+    order = np.argsort(stored["assigned"], kind="stable")
+    return dict(zip(stored["digests"][order].astype(str).tolist(), stored["assigned"][order].tolist(), strict=True))
+
+
+def _read_arrays(folder: StudyFolder) -> dict[str, np.ndarray]:
+    try:
+        with folder.split.open("rb") as file:
+            return dict(np.load(file))
+    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise damaged(folder.split, NEW_STUDY) from error
+
+
+def count_test_use(folder: StudyFolder) -> int:
+    """Stored before the look, so that a kill cannot hide one. Returns the uses so far."""
+    stored = Manifest.read(folder)
+    stored.model_copy(update={"test_uses": stored.test_uses + 1}).write(folder)
+    return stored.test_uses + 1

@@ -1,50 +1,61 @@
-"""Answers `--min-recall`: the threshold that catches that share of the positive class, and its false alarms."""
+"""Answers `--min-recall`: sets a model's threshold with its own weights, on images that they were not trained on.
+
+A threshold from other weights does not carry over: a network that is trained again is as accurate, but its
+confidences lie elsewhere.
+"""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from bench.evaluation import Alarms, OperatingPoint
-from bench.report.calibration import softmax, threshold_for_recall
-from bench.report.metrics import wilson
+from bench.evaluation import Alarms, OperatingPoint, Threshold
+from bench.report.calibration import image_weights
+from bench.report.thresholds import count_alarms, other_thresholds, threshold_for_recall
 from bench.search.finals import Model
-from bench.search.testing import Scored
+from bench.search.testing import Scored, score_rows
 from bench.search.workbench import Workbench
 
 
-def choose_threshold(bench: Workbench, model: Model) -> float | None:
-    """On the first repeat of the held-out predictions: further repeats are the same images again."""
-    is_positive = bench.dataset.labels[model.held_out] == bench.positive
-    if bench.aim.min_recall is None or not is_positive.any():
-        return None
-    return threshold_for_recall(_confidences(bench, model)[is_positive], bench.aim.min_recall)
-
-
-def operating_point(bench: Workbench, model: Model, tested: Scored) -> OperatingPoint | None:
-    threshold, wanted = choose_threshold(bench, model), bench.aim.min_recall
-    if threshold is None or wanted is None:
-        return None
-    labels = bench.dataset.labels
-    held_out = _alarms(_confidences(bench, model) >= threshold, labels[model.held_out] == bench.positive)
-    if (1 - wanted) * (held_out.positives + 1) < 1 - 1e-9:
-        bench.note(
-            f"{held_out.positives:,} held-out positive images are too few to promise a recall of {wanted:g}: the "
-            f"threshold catches all of them, which promises {held_out.positives / (held_out.positives + 1):.3f}."
-        )
-    test = _alarms(tested.probabilities[:, bench.positive] >= threshold, labels[tested.rows] == bench.positive)
-    return OperatingPoint(min_recall=wanted, threshold=threshold, out_of_fold=held_out, test=test)
-
-
-def _confidences(bench: Workbench, model: Model) -> np.ndarray:
-    return softmax(model.logits[0].astype(np.float64), model.temperature)[:, bench.positive]
-
-
-def _alarms(called: np.ndarray, is_positive: np.ndarray) -> Alarms:
-    positives, negatives = int(is_positive.sum()), int((~is_positive).sum())
-    caught, false_alarms = int(called[is_positive].sum()), int(called[~is_positive].sum())
-    return Alarms(
-        positives=positives,
-        caught=caught,
-        negatives=negatives,
-        false_alarms=false_alarms,
-        recall=wilson(caught, positives),
-        false_alarm_rate=wilson(false_alarms, negatives),
+def set_threshold(bench: Workbench, model: Model) -> None:
+    """Once its weights are final, and before it is tested."""
+    if not bench.aim.min_recall or model.operating_point:
+        return
+    bench.watcher.progress("Setting the threshold on held-out images", 0, 0)
+    rows, dataset = bench.threshold_rows(model.seen), bench.dataset
+    nothing = Scored(rows, np.empty((0, len(dataset.classes)), np.float32))
+    scored = score_rows(bench, model, rows, math.inf) if len(rows) else nothing
+    confidences, is_positive = scored.probabilities[:, bench.positive], dataset.labels[rows] == bench.positive
+    groups = len(np.unique(dataset.groups[rows[is_positive]]))
+    threshold = threshold_for_recall(confidences, is_positive, bench.aim.min_recall, groups)
+    alarms = _counter(bench, scored, bench.all_rows)
+    others = {
+        alarms(other): Threshold(threshold=other, out_of_fold=alarms(other), test=None)
+        for other in other_thresholds(confidences, is_positive)
+        if alarms(other) != alarms(threshold)
+    }
+    model.operating_point = OperatingPoint(
+        min_recall=bench.aim.min_recall,
+        threshold=threshold,
+        out_of_fold=alarms(threshold),
+        test=None,
+        others=list(others.values()),
+        on_own_weights=True,
     )
+
+
+def tested_point(bench: Workbench, model: Model, tested: Scored | None) -> OperatingPoint | None:
+    point = model.operating_point
+    if point is None or tested is None:
+        return point
+    alarms = _counter(bench, tested, bench.split.test)
+    others = [other.model_copy(update={"test": alarms(other.threshold)}) for other in point.others]
+    return point.model_copy(update={"test": alarms(point.threshold), "others": others})
+
+
+def _counter(bench: Workbench, scored: Scored, whole: np.ndarray) -> Callable[[float], Alarms]:
+    """`whole` are the rows that the scored ones are a sample of."""
+    labels = bench.dataset.labels[scored.rows]
+    weights = image_weights(labels, 0, np.bincount(bench.dataset.labels[whole]))
+    confidences = scored.probabilities[:, bench.positive]
+    return lambda threshold: count_alarms(confidences, labels == bench.positive, threshold, weights)

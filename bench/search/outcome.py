@@ -4,7 +4,7 @@ from bench.atomic import write_atomically
 from bench.evaluation import OperatingPoint
 from bench.params import Frozen
 from bench.records import Latency
-from bench.study_folder import StudyFolder
+from bench.study_folder import RUN_AGAIN, StudyFolder, read_stored
 from bench.summary import Baseline
 
 
@@ -25,6 +25,10 @@ class Contender(Frozen):
     predicted: list[list[int]] = []
     """Out of fold: repeats × images."""
     loss: float | None = None
+    confidences: list[list[float]] = []
+    """The same, in the positive class, under `--min-recall`."""
+    operating_point: OperatingPoint | None = None
+    parameter_count: int | None = None
 
 
 class Images(Frozen):
@@ -43,10 +47,12 @@ class Outcome(Frozen):
     notes: list[str]
     baselines: list[Baseline] = []
     """Without their scores, which each one's own file holds."""
+    stayed: str | None = None
+    """Why the last run's trials could not challenge the winner."""
 
     @classmethod
     def read(cls, folder: StudyFolder) -> "Outcome | None":
-        return cls.model_validate_json(folder.outcome.read_bytes()) if folder.outcome.exists() else None
+        return read_stored(folder.outcome, cls, RUN_AGAIN) if folder.outcome.exists() else None
 
     def write(self, folder: StudyFolder) -> None:
         write_atomically(folder.outcome, self.model_dump_json())

@@ -8,14 +8,14 @@ from concurrent.futures import Future
 import numpy as np
 from PIL import Image
 
-from bench.atomic import atomic_folder, write_atomically
+from bench.atomic import write_atomically
 from bench.errors import UserError
 from bench.export.bundle import ModelDescription, Preprocessing, write_model
 from bench.export.runtime import ONNX_FILE
-from bench.report.ranking import test_result
+from bench.report.judging import test_result
 from bench.search.finals import Model
 from bench.search.jobs import Assemble, ConvertToOnnx
-from bench.search.operating_point import choose_threshold
+from bench.search.operating_point import tested_point
 from bench.search.testing import Scored, test_images
 from bench.search.workbench import Workbench
 from bench.search.workers.pool import JobFailed
@@ -30,7 +30,7 @@ MOST_SECONDS_FOR_PICTURES = 0.7
 
 
 def describe(bench: Workbench, model: Model, scored: Scored | None) -> ModelDescription:
-    params, data = model.trial.params, bench.manifest.data
+    params, data, point = model.trial.params, bench.manifest.data, tested_point(bench, model, scored)
     return ModelDescription(
         architecture=params.architecture,
         blueprint=bench.blueprint(params),
@@ -38,18 +38,19 @@ def describe(bench: Workbench, model: Model, scored: Scored | None) -> ModelDesc
         preprocessing=Preprocessing(size=params.image_size, channels=data.channels, native_size=data.native_size),
         temperature=model.temperature,
         positive=bench.aim.positive,
-        threshold=choose_threshold(bench, model),
+        threshold=point.threshold if point else None,
         study=bench.manifest.name,
         trial=model.trial.number,
         training=model.training,
         images_seen=model.images_seen,
         generated_data=data.generated,
         fingerprint=data.fingerprint,
-        parameter_count=model.trial.parameter_count,
+        parameter_count=bench.parameter_count(params),
         backbone_licence=bench.features.probes[params.backbone].licence if params.family == "pretrained" else None,
         latency=model.latency,
         metric=bench.aim.metric,
         test=test_result(bench.manifest, test_images(bench), scored.stored(bench, model)) if scored else None,
+        operating_point=point,
     )
 
 
@@ -74,27 +75,26 @@ def convert(bench: Workbench, model: Model) -> Future[bytes]:
 
 
 def ship(bench: Workbench, folder: StudyFolder, models: list[Model], scored: list[Scored], onnx: Future[bytes]) -> None:
-    """Only these weights stay on disk. The first model is the winner, and `onnx` is its conversion."""
+    """Fills an empty folder. The first model is the winner, and `onnx` is its conversion."""
     weights = [assemble(bench, model) for model in models]
-    write_atomically(folder.pictures, _pictures(bench, scored[0]).model_dump_json())
-    with atomic_folder(folder.finalists) as scratch:
-        for model, scores, whole in zip(models, scored, weights, strict=True):
-            (home := scratch / str(model.trial.number)).mkdir()
-            write_model(home, describe(bench, model, scores), bench.dispatcher.result(whole))
-    with atomic_folder(folder.best) as scratch:
-        shutil.copytree(folder.kept_model(models[0].trial.number), scratch, dirs_exist_ok=True)
-        try:
-            (scratch / ONNX_FILE).write_bytes(bench.dispatcher.result(onnx))
-        except (UserError, JobFailed) as error:
-            bench.note(f"The winner has no ONNX form ({error}), so `predict` will run it with torch.")
+    write_atomically(folder.pictures, _pictures(bench, models[0], scored[0]).model_dump_json())
+    for model, scores, whole in zip(models, scored, weights, strict=True):
+        (home := folder.kept_model(model.trial.number)).mkdir(parents=True)
+        write_model(home, describe(bench, model, scores), bench.dispatcher.result(whole))
+    shutil.copytree(folder.kept_model(models[0].trial.number), folder.best)
+    try:
+        (folder.best / ONNX_FILE).write_bytes(bench.dispatcher.result(onnx))
+    except (UserError, JobFailed) as error:
+        bench.note(f"The winner has no ONNX form ({error}), so `predict` will run it with torch.")
 
 
-def _pictures(bench: Workbench, scored: Scored) -> Pictures:
+def _pictures(bench: Workbench, model: Model, scored: Scored) -> Pictures:
     dataset, train = bench.dataset, bench.train_rows
     each = min(SAMPLES_A_CLASS, max(1, MOST_SAMPLES // len(dataset.classes)))
     by_class = [train[dataset.labels[train] == label][:each] for label in range(len(dataset.classes))]
     samples = np.concatenate(by_class)[:MOST_SAMPLES]
-    predicted, confidence = scored.probabilities.argmax(axis=1), scored.probabilities.max(axis=1)
+    predicted = scored.chosen(bench, model)
+    confidence = scored.probabilities[np.arange(len(predicted)), predicted]
     wrong = np.flatnonzero(predicted != dataset.labels[scored.rows])
     wrong = wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES]]
     rows = np.concatenate([samples, scored.rows[wrong]])

@@ -17,22 +17,31 @@ from bench.errors import UserError
 from bench.records import Trial
 from bench.search.optuna_trials import as_optuna_trial
 from bench.space import Domain
-from bench.study_folder import StudyFolder
+from bench.study_folder import NEW_STUDY, StudyFolder, damaged
 
 BALLAST_BYTES = 2**22
 
 
 def read_trials(folder: StudyFolder) -> list[Trial]:
-    if not folder.database.exists():
+    # The study file is copied once the record has been made, and the record is made whole.
+    if not (folder.database.exists() or folder.study_file.exists()):
         return []
+    if not (folder.database.exists() and folder.database.stat().st_size):
+        raise damaged(folder.database, NEW_STUDY)
     storage = _connect(folder.database)
-    records = [
-        Trial.model_validate(trial.user_attrs["record"])
-        for study in storage.get_all_studies()
-        for trial in storage.get_all_trials(study._study_id, deepcopy=False)
-        if "record" in trial.user_attrs
-    ]
-    storage.engine.dispose()
+    try:
+        records = [
+            Trial.model_validate(trial.user_attrs["record"])
+            for study in storage.get_all_studies()
+            for trial in storage.get_all_trials(study._study_id, deepcopy=False)
+            if "record" in trial.user_attrs
+        ]
+    except (optuna.exceptions.StorageInternalError, sqlalchemy.exc.DatabaseError, ValueError) as error:
+        raise damaged(folder.database, NEW_STUDY) from error
+    finally:
+        storage.engine.dispose()
+    if {home.name for home in folder.finalists.glob("[0-9]*")} - {str(trial.number) for trial in records}:
+        raise damaged(folder.database, NEW_STUDY)
     return sorted(records, key=lambda trial: trial.number)
 
 
@@ -98,7 +107,7 @@ def _connect(file: Path) -> optuna.storages.RDBStorage:
         storage = optuna.storages.RDBStorage(url, engine_kwargs={"connect_args": {"timeout": 60}})
     except (sqlalchemy.exc.DatabaseError, optuna.exceptions.StorageInternalError) as error:
         raise UserError(
-            f"Cannot open {file} ({getattr(error, 'orig', error)}): check the file and the disk."
+            f"Cannot open {file} ({getattr(error, 'orig', error)}): check the disk, or restore the file."
         ) from error
 
     @sqlalchemy.event.listens_for(storage.engine, "connect")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.report.calibration import image_weights, softmax
+from bench.report.calibration import decide, image_weights, softmax
 from bench.search import endgame
 from bench.search.features import Extractor
 from bench.search.finals import Model
@@ -25,13 +25,19 @@ class Scored:
     rows: np.ndarray
     probabilities: np.ndarray
 
+    def chosen(self, bench: Workbench, model: Model) -> np.ndarray:
+        """By the rule that ships."""
+        point = model.operating_point
+        return decide(self.probabilities, bench.positive, point.threshold if point else None)
+
     def stored(self, bench: Workbench, model: Model) -> Tested:
         labels = bench.dataset.labels[self.rows]
         confidences = np.maximum(self.probabilities[np.arange(len(labels)), labels], 1e-12)
+        weights = image_weights(labels, bench.balance, np.array(bench.manifest.data.counts["test"]))
         return Tested(
             positions=np.searchsorted(bench.split.test, self.rows).tolist(),
-            predicted=self.probabilities.argmax(axis=1).tolist(),
-            loss=float(-image_weights(labels, bench.balance) @ np.log(confidences)),
+            predicted=self.chosen(bench, model).tolist(),
+            loss=float(-weights @ np.log(confidences)),
             trained_on=model.trained_on,
         )
 
@@ -45,16 +51,17 @@ def score_on_test(bench: Workbench, models: list[Model], timed: bool = True) -> 
     """On all of it if time allows, with the first claim to the first model; else on a stratified sample."""
     bench.watcher.progress("Scoring on the test split", 0, 0)
     if not (timed and bench.budget.uses_clock):
-        return [_score(bench, model, bench.split.test, math.inf) for model in models]
+        return [score_rows(bench, model, bench.split.test, math.inf) for model in models]
     deadline = bench.budget.deadline + GRACE_SECONDS
     scored = [
-        _score(bench, model, _affordable_rows(bench, models[index:]), deadline) for index, model in enumerate(models)
+        score_rows(bench, model, _affordable_rows(bench, models[index:]), deadline)
+        for index, model in enumerate(models)
     ]
     # The others may have left time, or features, that the winner can use.
     if models[0].trial.params.uses_frozen_features:
         rows = _affordable_rows(bench, models[:1])
         if len(rows) > len(scored[0].rows):
-            scored[0] = max(scored[0], _score(bench, models[0], rows, deadline), key=lambda each: len(each.rows))
+            scored[0] = max(scored[0], score_rows(bench, models[0], rows, deadline), key=lambda each: len(each.rows))
     return scored
 
 
@@ -70,7 +77,7 @@ def _affordable_rows(bench: Workbench, models: list[Model]) -> np.ndarray:
     return test if count >= NEARLY_ALL * len(test) else bench.sample(test, count)
 
 
-def _score(bench: Workbench, model: Model, rows: np.ndarray, deadline: float) -> Scored:
+def score_rows(bench: Workbench, model: Model, rows: np.ndarray, deadline: float) -> Scored:
     params, features = model.trial.params, bench.features
     if params.uses_frozen_features:
         rows = features.complete(features.extract(Extractor.of(params), rows, exact=True, deadline=deadline))

@@ -10,11 +10,12 @@ import numpy as np
 
 from bench.array_file import ArrayFile
 from bench.data.dataset import Dataset
-from bench.data.split import Split, stratified_sample
+from bench.data.split import Split, hold_back, stratified_sample
 from bench.models.blueprint import Blueprint, Size, cnn_size, head_size
 from bench.params import Params
 from bench.records import Trial
 from bench.report.calibration import BALANCE
+from bench.report.thresholds import positives_needed
 from bench.search.budget import Budget
 from bench.search.cost import FORWARD_SHARE, CostModel
 from bench.search.features import Extractor, Features
@@ -25,6 +26,9 @@ from bench.training.task import Rows, Task
 from bench.watcher import Watcher
 
 MIN_TEST_IMAGES = 400
+HELD_BACK_SHARE, MOST_HELD_BACK = 0.25, 300
+"""Of the positive images and of the others, each, unless the promised recall needs more positive ones."""
+NO_ROWS = np.empty(0, np.int64)
 
 
 class Workbench:
@@ -52,6 +56,10 @@ class Workbench:
         self.all_rows = np.union1d(split.train, split.validation)
         """Everything but the test split."""
         self.least_test_rows = self.sample(split.test, MIN_TEST_IMAGES)
+        self.held_back = self.threshold_rows(seen=NO_ROWS)
+        """Kept out of the last fit, under `--min-recall`."""
+        self.incumbent: Trial | None = None
+        """The stored winner, which the finals must include."""
 
     @property
     def workers(self) -> int:
@@ -64,6 +72,17 @@ class Workbench:
 
     def sample(self, rows: np.ndarray, count: int) -> np.ndarray:
         return rows if count >= len(rows) else stratified_sample(self.dataset, rows, count, self.seed)
+
+    def threshold_rows(self, seen: np.ndarray) -> np.ndarray:
+        """Where to set the threshold of weights that were trained on `seen`: images in groups new to them."""
+        if not self.aim.min_recall:
+            return NO_ROWS
+        labels, groups, rows = self.dataset.labels, self.dataset.groups, self.all_rows
+        counts, needed = np.bincount(labels[rows]), positives_needed(self.aim.min_recall)
+        share = min(HELD_BACK_SHARE, MOST_HELD_BACK / int(len(rows) - counts[self.positive]))
+        wanted = np.ceil(share * counts)
+        wanted[self.positive] = max(needed, min(HELD_BACK_SHARE * counts[self.positive], MOST_HELD_BACK))
+        return hold_back(self.dataset, rows[~np.isin(groups[rows], groups[seen])], wanted, counts // 2, self.seed)
 
     def blueprint(self, params: Params) -> Blueprint:
         data = self.manifest.data
@@ -96,8 +115,9 @@ class Workbench:
         """The same for a trial that has run, whose own time is the best guide."""
         params = trial.params.model_copy(update={"epochs": len(trial.history)})
         seconds = self.training_seconds(params, train, validation)
-        if self.budget.uses_clock and trial.timing and trial.timing.device == self.manifest.run.device:
-            seconds *= trial.timing.train_seconds / self.training_seconds(params, *self.manifest.search_images)
+        timing = trial.timing
+        if self.budget.uses_clock and timing and timing.train_seconds and timing.device == self.manifest.run.device:
+            seconds *= timing.train_seconds / self.training_seconds(params, *self.manifest.search_images)
         return seconds
 
     def train_job(

@@ -14,6 +14,7 @@ from mlflow.types import ColSpec, Schema
 from bench.export.bundle import WEIGHTS_FILE, ModelDescription, read_description
 from bench.summary import Summary
 from bench.tracking.run_contents import plain_name
+from bench.tracking.settings import uploading
 from bench.tracking.study_runs import StudyRuns
 
 ALIAS = "champion"
@@ -75,7 +76,8 @@ def _log_model(runs: StudyRuns, run_id: str | None, folder: Path, description: M
             client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     with tempfile.TemporaryDirectory() as scratch:
         _save(scratch, Model(logged.artifact_location, run_id, model_id=logged.model_id), folder, description)
-        client.log_model_artifacts(logged.model_id, scratch)
+        with uploading():
+            client.log_model_artifacts(logged.model_id, scratch)
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
     return logged.model_id
 

@@ -14,7 +14,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 def deliver(writer: Writer, inbox: Inbox, reports: Connection) -> None:
     backlog = Backlog()
-    pause = 0.0
+    pause, has_reported = 0.0, False
     while not (backlog.ended and writer.has_written(backlog)):
         if writer.has_written(backlog) or not inbox.is_empty():
             backlog.add(inbox.take())
@@ -27,9 +27,10 @@ def deliver(writer: Writer, inbox: Inbox, reports: Connection) -> None:
             pause = min(max(2 * pause, _FIRST_PAUSE), _LONGEST_PAUSE)
             _pause(pause, inbox, backlog)
         else:
-            if progressed and pause:
+            if (progressed and pause) or not has_reported:
                 reports.send(None)
                 pause = 0.0
+        has_reported = True
 
 
 def _pause(seconds: float, inbox: Inbox, backlog: Backlog) -> None:

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -33,6 +34,7 @@ class Mirror:
         self._outbox: SimpleQueue[Message | None] = SimpleQueue()
         self._process: multiprocessing.Process | None = None
         self._failure: str | None = None
+        self._has_answered = False
         if self._uri != OFF:
             try:
                 self._start(folder.path.absolute())
@@ -58,11 +60,11 @@ class Mirror:
         """Log the ranking, the study's files and the winner, which must be on disk."""
         self._send(summary)
 
-    def close(self, patience: float) -> str | None:
-        """Wait for the backlog, or `patience` seconds of a failing or silent store. Warns if MLflow is behind."""
+    def close(self, patience: float, on_long_wait: Callable[[], None] = lambda: None) -> str | None:
+        """Wait for the backlog, or `patience` seconds of a store that fails or never answered. Warns if behind."""
         if process := self._process:
             self._send(End())
-            self._wait(process, patience)
+            self._wait(process, patience, on_long_wait)
             exit_code = process.exitcode
             self._stop()
             if exit_code == 0:
@@ -96,17 +98,21 @@ class Mirror:
         with outcomes, suppress(EOFError, OSError):
             while True:
                 self._failure = outcomes.recv()
+                self._has_answered |= self._failure is None
 
-    def _wait(self, process: multiprocessing.Process, patience: float) -> None:
-        # A writer that uses the processor is importing or writing, however busy the machine; one that waits uses none.
-        used, last_progress = 0.0, time.monotonic()
+    def _wait(self, process: multiprocessing.Process, patience: float, on_long_wait: Callable[[], None]) -> None:
+        # A writer that uses the processor is importing, however busy the machine. One that waits for a store
+        # which has answered before is held to its requests' own time limits, and reports when one passes.
+        used, last_progress, began = 0.0, time.monotonic(), time.monotonic()
         with suppress(psutil.Error):
             while process.is_alive():
                 before, used = used, sum(psutil.Process(process.pid).cpu_times()[:2])
-                if used > before and self._failure is None:
+                if self._failure is None and (self._has_answered or used > before):
                     last_progress = time.monotonic()
                 elif time.monotonic() - last_progress > patience:
                     return
+                if self._has_answered and time.monotonic() - began > patience:
+                    on_long_wait()
                 process.join(_POLL_SECONDS)
         process.join(_POLL_SECONDS)
 

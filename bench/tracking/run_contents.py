@@ -75,6 +75,8 @@ def result_metrics(result: Entry | Baseline, summary: Summary) -> list[Metric]:
     if isinstance(result, Entry) and result.score:
         values["finals_loss"] = result.finals_loss
         intervals["finals_score"] = result.score
+        if result.specificity:
+            intervals["finals_specificity"] = result.specificity
     for name, interval in intervals.items():
         values |= {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
     return _as_metrics(values, datetime.fromisoformat(summary.run.finished).timestamp(), summary.test_uses)

@@ -1,6 +1,8 @@
 """MLflow's settings, which it reads from the environment: apply them before importing it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _FIXED = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -16,8 +18,19 @@ _FIXED = {
     # NumPy's idle threads would spin on the cores that train.
     "OPENBLAS_NUM_THREADS": "1",
 }
-_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "15", "MLFLOW_ARTIFACT_UPLOAD_DOWNLOAD_TIMEOUT": "60"}
+_DEFAULTS = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "15", "MLFLOW_ARTIFACT_UPLOAD_DOWNLOAD_TIMEOUT": "600"}
 
 
 def apply_settings() -> None:
     os.environ.update({**_DEFAULTS, **os.environ, **_FIXED})
+
+
+@contextmanager
+def uploading() -> Iterator[None]:
+    """A server answers an upload only once it has stored it, yet MLflow gives it the time of any other request."""
+    name, usual = "MLFLOW_HTTP_REQUEST_TIMEOUT", {**_DEFAULTS, **os.environ}
+    os.environ[name] = max(usual[name], usual["MLFLOW_ARTIFACT_UPLOAD_DOWNLOAD_TIMEOUT"], key=float)
+    try:
+        yield
+    finally:
+        os.environ[name] = usual[name]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run, ViewType
@@ -14,6 +15,7 @@ from bench.summary import Summary
 from bench.tracking import run_contents as contents
 from bench.tracking import saved_view
 from bench.tracking.backlog import Begin
+from bench.tracking.settings import uploading
 
 _PAGE = 250
 _STUDY_FILES = ("report.html", "ranking.csv", "ranking.md", "trials.csv", "summary.json", "study.toml")
@@ -66,11 +68,22 @@ class StudyRuns:
                 self.client.log_batch(run_id, contents.result_metrics(baseline, summary))
         tags = contents.as_tags(contents.study_tags(summary))
         self.client.log_batch(self._parent_id, contents.result_metrics(summary.best, summary), tags=tags)
-        for name in _STUDY_FILES:
-            if (folder.path / name).is_file():
-                self.client.log_artifact(self._parent_id, str(folder.path / name))
+        with uploading():
+            for name in _STUDY_FILES:
+                if (folder.path / name).is_file():
+                    self.client.log_artifact(self._parent_id, str(folder.path / name))
         if folder.best.is_dir():
-            self.client.log_artifacts(self._parent_id, str(folder.best), folder.best.name)
+            self._upload_winner(folder.best)
+
+    def _upload_winner(self, best: Path) -> None:
+        """Once, so that a try which is cut short later on does not start over."""
+        digest = hashlib.sha256()
+        for file in sorted(best.iterdir()):
+            digest.update(file.read_bytes())
+        if self.client.get_run(self._parent_id).data.tags.get("best_digest") != digest.hexdigest():
+            with uploading():
+                self.client.log_artifacts(self._parent_id, str(best), best.name)
+            self.client.set_tag(self._parent_id, "best_digest", digest.hexdigest())
 
     def run_of(self, trial: int) -> str | None:
         return self._children[trial].run_id if trial in self._children else None

@@ -14,7 +14,7 @@ from bench.tracking.settings import apply_settings
 
 
 def main(messages: Connection, reports: Connection, folder: Path, uri: str) -> None:
-    """`reports` gets the cause of each failure, and None when a write succeeds again."""
+    """`reports` gets the cause of each failure, and None when a write succeeds, at first or again."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     inbox = Inbox(messages)
     # Libraries' messages would break into the live display, and may quote a password.

@@ -34,9 +34,7 @@ def augment(images: Tensor, params: Params) -> Tensor:
     across = (centres[:, None] * along_x[:, None] + origin[:, None]).flatten(1)
     down = (centres[:, None] * along_y[:, None]).repeat(1, 1, side)
     grid = (down + across[:, None]).view(-1, side, side, 2)
-    # MPS has no border padding.
-    padding = "reflection" if images.is_mps else "border"
-    images = functional.grid_sample(images, grid, padding_mode=padding, align_corners=False)
+    images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     if params.brightness:
         images.mul_((1 + gain * params.brightness).view(-1, 1, 1, 1)).clamp_(max=255)
-    return images.contiguous(memory_format=torch.channels_last)
+    return images

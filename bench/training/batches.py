@@ -50,4 +50,4 @@ def outputs(model: nn.Module, batches: Batches, device: Device) -> np.ndarray:
     values_a_batch = 2**19 if device.where.type == "cpu" else 2**23
     parts = batches.place(np.arange(len(batches))).split(max(4, values_a_batch // batches.values_each))
     with device.autocast():
-        return torch.cat([model(batches.take(part)).float() for part in parts]).cpu().numpy()
+        return torch.cat([model(device.lay_out(batches.take(part))).float() for part in parts]).cpu().numpy()

@@ -2,12 +2,15 @@
 
 import ctypes
 import platform
-from contextlib import AbstractContextManager
+import warnings
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import psutil
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bench.errors import UserError
 
@@ -15,6 +18,8 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+MOST_MPS_SHARE = 0.15
+"""Of the memory, for one worker. Emptying MPS's cache also drops its compiled graphs (pytorch#181485)."""
 
 
 def prepare_process() -> None:
@@ -22,6 +27,26 @@ def prepare_process() -> None:
     if _GLIBC:
         _GLIBC.mallopt(_M_MMAP_MAX, 0)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def gpu_fault() -> str | None:
+    """Why the first CUDA card that torch sees cannot be used."""
+    return _card_fault(0) if torch.cuda.is_available() else None
+
+
+def _working_card(slot: int) -> int | None:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return next((card % count for card in range(slot, slot + count) if not _card_fault(card % count)), None)
+
+
+@cache
+def _card_fault(card: int) -> str | None:
+    """`is_available` is true also for a card that this build of torch has no kernels for. Only running one tells."""
+    try:
+        torch.ones(1, device=f"cuda:{card}").add(1).item()
+    except RuntimeError as error:
+        return f"torch {torch.__version__} fails on it with '{str(error).splitlines()[0]}'"
+    return None
 
 
 @dataclass(frozen=True)
@@ -33,13 +58,15 @@ class Device:
     @classmethod
     def choose(cls, kind: str = "auto", precision: str = "auto", slot: int = 0) -> "Device":
         """Workers with successive slots take the GPUs in turn."""
-        present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+        card = _working_card(slot) if kind in ("auto", "cuda") else None
+        present = {"cuda": card is not None, "mps": torch.backends.mps.is_available(), "cpu": True}
         if kind == "auto":
             kind = next(name for name, here in present.items() if here)
         if not present[kind]:
-            raise UserError(f"--device {kind} is not available to torch on this machine: use --device cpu or auto.")
+            cause = (kind == "cuda" and gpu_fault()) or "not available to torch on this machine"
+            raise UserError(f"--device {kind} cannot be used ({cause}): use --device cpu or auto.")
         if kind == "cuda":
-            torch.cuda.set_device(slot % torch.cuda.device_count())
+            torch.cuda.set_device(card)
             fast = torch.cuda.is_bf16_supported(including_emulation=False)
         else:
             # Emulated bfloat16 is slower than float32.
@@ -62,9 +89,30 @@ class Device:
     def exact(self) -> "Device":
         return Device(self.where, torch.float32)
 
+    @property
+    def layout(self) -> torch.memory_format:
+        """Convolutions and pooling are quickest channels-last, but on MPS far slower (pytorch#193349)."""
+        return torch.contiguous_format if self.where.type == "mps" else torch.channels_last
+
     def place(self, model: Model) -> Model:
-        """Channels-last is the layout in which convolutions and pooling are quickest."""
-        return model.to(self.where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return model.to(self.where, memory_format=self.layout)  # type: ignore[call-overload]
+
+    def lay_out(self, batch: torch.Tensor) -> torch.Tensor:
+        """Images in the layout of the weights. Features have none."""
+        return batch.contiguous(memory_format=self.layout) if batch.dim() == 4 else batch
+
+    def make_repeatable(self) -> None:
+        """For the whole process. CUDA's default kernels add in whatever order their threads finish."""
+        if self.where.type != "cuda":
+            return
+        # Adaptive max pooling has no kernel that promises it, though with one output nothing is added twice.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        warnings.filterwarnings("ignore", ".*deterministic")
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+
+    def attention(self) -> AbstractContextManager:
+        """For training. Under `warn_only`, the fused kernels keep a backward pass that does not repeat."""
+        return sdpa_kernel(SDPBackend.MATH) if self.where.type == "cuda" else nullcontext()
 
     def autocast(self) -> AbstractContextManager:
         reduced = self.dtype != torch.float32
@@ -76,12 +124,14 @@ class Device:
         if self.where.type != "cpu":
             torch.accelerator.synchronize()
 
-    def release_memory(self) -> None:
+    def release_memory(self, after_failure: bool = False) -> None:
         """Gives back what earlier work held, so that others can have it and the next peak is the next job's own."""
         if self.where.type == "cuda":
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
-        elif self.where.type == "mps":
+        elif self.where.type == "mps" and (
+            after_failure or torch.mps.driver_allocated_memory() > MOST_MPS_SHARE * torch.mps.recommended_max_memory()
+        ):
             torch.mps.empty_cache()
         if _GLIBC:
             _GLIBC.malloc_trim(0)

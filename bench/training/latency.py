@@ -15,7 +15,7 @@ MIN_RUNS, MAX_RUNS = 3, 200
 def median_seconds(model: nn.Module, batch: Tensor, device: Device, patience: float, runs: int = MIN_RUNS) -> float:
     """After one pass to warm up: at least `runs` passes, and more for up to `patience` seconds."""
     model.eval()
-    batch = batch.to(device.where)
+    batch = device.lay_out(batch.to(device.where))
     times: list[float] = []
     with device.autocast():
         model(batch)

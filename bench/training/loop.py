@@ -31,7 +31,8 @@ def train(
     report: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Outcome:
     """Trains `model` in place, from the weights that it has, on pixels or on features."""
-    started = time.time()
+    # Durations come from the counter: on Windows, the clock ticks only every 16 ms.
+    started, counter = time.time(), time.perf_counter()
     torch.manual_seed(task.seed)
     random = np.random.default_rng(task.seed)
     device.place(model)
@@ -58,8 +59,8 @@ def train(
             for group in optimiser.param_groups:
                 group["lr"] = rate
             batch = batches.take(positions)
-            batch = augment(batch, params) if batches.are_images else batch
-            with device.autocast():
+            batch = device.lay_out(augment(batch, params)) if batches.are_images else batch
+            with device.autocast(), device.attention():
                 logits = model(batch)
             loss = functional.cross_entropy(logits.float(), labels[step], label_smoothing=params.label_smoothing)
             loss.backward()
@@ -99,7 +100,7 @@ def train(
     if kept_weights:
         model.load_state_dict(kept_weights)
     device.synchronise()
-    outcome.seconds = time.time() - started
+    outcome.seconds = time.perf_counter() - counter
     return outcome
 
 

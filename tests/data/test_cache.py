@@ -96,3 +96,8 @@ def test_a_cache_that_cannot_be_made(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "file"))
     with pytest.raises(UserError, match="set BENCH_CACHE"):
         RowCache("key", (1,), np.uint8)
+
+
+def test_asking_what_is_missing_makes_no_file(empty_cache):
+    assert len(RowCache("pixels", (40_000, 224, 224, 3), np.uint8).missing(np.arange(9))) == 9
+    assert not any(path.stat().st_size > 100 for path in empty_cache.rglob("*") if path.is_file())

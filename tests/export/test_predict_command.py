@@ -1,5 +1,7 @@
 import csv
+import os
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from bench.export.model import load_model
 from bench.export.photo_sheet import MAX_PHOTOS, choose_photos
 from bench.export.torch_runtime import Classifier
 from bench.params import Params
+from tests.studies import PROGRAM
 
 
 def read_rows(path):
@@ -117,3 +120,53 @@ def test_names_in_any_script_are_drawn_differently(names):
     for picture, name in zip(pictures, names, strict=True):
         write(picture, (0, 20), name, 16, "black")
     assert pictures[0].tobytes() != pictures[1].tobytes()
+
+
+def test_photos_of_an_unknown_class_are_counted_and_named(command, spot_model, labelled):
+    shutil.copytree(labelled / "spot", labelled / "scratch")
+    output = command("predict", spot_model, labelled).out
+    assert "no such class: 3 images (3 of 'scratch')" in output and "in 6 images of known class" in output
+    assert "no such class" not in command("predict", spot_model, labelled / "scratch").out
+
+
+def test_a_folders_table_labels_its_photos_as_in_training(command, spot_model, labelled, tmp_path):
+    (labelled / "labels.csv").write_text("path,label\nclean/2.png,spot\nclean/0.png,clean\nspot/0.png,dent\n")
+    output = command("predict", spot_model, labelled, "--csv", tmp_path / "out.csv").out
+    assert [row["true_label"] for row in read_rows(tmp_path / "out.csv")] == ["clean", "", "spot", "", "", ""]
+    assert "3 without a label, 1 of 'dent'" in output
+
+
+def test_a_class_never_repeats_a_column(command, make_model, photo, tmp_path):
+    photo((5, 5)).save(tmp_path / "a.png")
+    command("predict", make_model(classes=("label", "confidence")), tmp_path / "a.png", "--csv", tmp_path / "out.csv")
+    (row,) = read_rows(tmp_path / "out.csv")
+    assert list(row) == ["path", "label", "confidence", "probability_label", "probability_confidence"]
+    assert (row["label"], row["confidence"]) == ("confidence", row["probability_confidence"])
+
+
+@pytest.mark.parametrize("size", [(6000, 1), (1, 6000)])
+@pytest.mark.parametrize("options", [[], ["--tile"]])
+def test_a_photo_one_pixel_thin_is_drawn(command, spot_model, photo, tmp_path, size, options):
+    photo(size=size).save(tmp_path / "line.png")
+    command("predict", spot_model, tmp_path / "line.png", "--show", tmp_path / "out.png", *options)
+    assert (tmp_path / "out.png").stat().st_size
+
+
+def test_a_pattern_that_the_shell_left_is_expanded(command, refusal, spot_model, labelled):
+    assert "6 images" in command("predict", spot_model, labelled / "*" / "*.png").out
+    assert "does not exist" in refusal("predict", spot_model, labelled / "*.jpg")
+
+
+def test_a_reader_that_stops_early_gets_no_error(spot_model, labelled):
+    reading, writing = os.pipe()
+    os.close(reading)
+    result = subprocess.run([*PROGRAM, "predict", spot_model, labelled], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_backbone_is_not_sized_as_a_cnn(make_model, noise):
+    params = Params(
+        family="pretrained", backbone="test_convnext.r160_in1k", image_size=224, dense_layers=1, layer_size=4096
+    )
+    assert load_model(make_model(params=params)).predict(noise[0]).label

@@ -136,7 +136,9 @@ def make_operating_point():
     alarms = Alarms(
         positives=500, caught=496, negatives=500, false_alarms=7, recall=around(0.992), false_alarm_rate=around(0.014)
     )
-    return OperatingPoint(min_recall=0.99, threshold=0.125, out_of_fold=alarms, test=changed(alarms, false_alarms=9))
+    return OperatingPoint(
+        min_recall=0.99, threshold=0.125, out_of_fold=alarms, test=changed(alarms, false_alarms=9), on_own_weights=True
+    )
 
 
 def make_study(name="walls", trials=40, classes=("cracked", "sound"), finals=True):
@@ -212,5 +214,5 @@ def store_study(results, summary, trials):
     folder.path.mkdir(parents=True, exist_ok=True)
     folder.manifest.write_text("{}")
     folder.pictures.write_text(make_pictures(summary.data.classes).model_dump_json(), "utf-8")
-    write_reports(folder, summary, trials)
+    write_reports(folder, summary, trials, folder.read_pictures())
     return folder

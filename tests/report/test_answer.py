@@ -57,9 +57,10 @@ def test_families_are_compared_on_scores_of_one_kind(summary):
 
 
 def test_the_minimum_recall_is_answered(summary):
-    sentences = told(changed(summary, operating_point=make_operating_point()))
+    summary = changed(summary, operating_point=make_operating_point())
+    sentences = told(summary)
     assert "To catch 99% of 'cracked', the model flags an image from a confidence of 0.125." in sentences
-    assert "On the test set it catches 496 of 500 (98.20–100%) with 9 false alarms in 500" in sentences
+    assert "on 200 test images it catches 496 of 500, with 9 false alarms in 500" in headline(summary)
 
 
 def test_a_published_figure_comes_only_with_its_data(summary):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
-from bench.report.calibration import calibrate, decide, softmax, threshold_for_recall
+from bench.report.calibration import calibrate, decide, softmax
 
 
 @pytest.mark.parametrize("overconfidence", [0.2, 1, 8])
@@ -27,12 +27,6 @@ def test_a_balanced_loss_does_not_reward_ignoring_a_rare_class():
     ignoring = np.tile([3.0, 0.0], (1000, 1))
     assert calibrate(ignoring, labels, balance=0)[1] < 0.21
     assert calibrate(ignoring, labels, balance=1)[1] == pytest.approx(np.log(2), abs=0.001)
-
-
-def test_the_threshold_keeps_its_promise_on_new_images():
-    random = np.random.default_rng(0)
-    recalls = [1 - threshold_for_recall(random.uniform(size=250), 0.99) for _ in range(2000)]
-    assert 0.99 <= np.mean(recalls) < 0.995
 
 
 def test_a_threshold_overrules_the_likeliest_class():

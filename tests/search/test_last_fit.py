@@ -76,4 +76,4 @@ def test_the_search_keeps_time_for_the_last_fit_when_no_finals_fit(monkeypatch, 
 
 
 def test_no_more_is_decoded_than_the_training_reaches():
-    assert 900 < len(last_fit._affordable_rows(slow_bench(), LEADER, time.time() + 11)) <= 1010
+    assert 900 < len(last_fit._affordable_rows(slow_bench(), LEADER, np.arange(100_000), time.time() + 11)) <= 1010

@@ -28,7 +28,7 @@ def images_tested(monkeypatch, seconds, finalists):
         cached.update(rows)
         return testing.Scored(rows, np.zeros((len(rows), 2)))
 
-    monkeypatch.setattr(testing, "_score", score)
+    monkeypatch.setattr(testing, "score_rows", score)
     monkeypatch.setattr(endgame, "closing_seconds", lambda _, trials: SECONDS_KEPT_FOR_EACH * len(trials))
     monkeypatch.setattr(endgame, "testing_seconds", lambda *_: 0)
     monkeypatch.setattr(endgame, "image_test_seconds", lambda *_: 1)

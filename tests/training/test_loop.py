@@ -84,10 +84,25 @@ def test_divergence_pruning_and_the_deadline_are_each_marked():
 
 def test_a_paced_training_anneals_by_its_deadline(monkeypatch):
     ticks = iter(range(10**6))
-    monkeypatch.setattr("bench.training.loop.time", type("Clock", (), {"time": lambda: next(ticks)}))
+    monkeypatch.setattr(
+        "bench.training.loop.time", type("Clock", (), {"time": lambda: next(ticks), "perf_counter": time.perf_counter})
+    )
     _, outcome = fit(replace(TASK, validation=None, deadline=30, paced=True), epochs=1000, schedule="one_cycle")
     assert outcome.state == "complete" and len(outcome.history) == 10
     assert outcome.history[-1].learning_rate < 0.01 * 0.01
+
+
+def test_a_training_within_one_tick_of_the_clock_still_takes_time(monkeypatch):
+    monkeypatch.setattr("bench.training.loop.time.time", lambda: 1000.0)
+    assert fit(epochs=1)[1].seconds > 0
+
+
+@needs_cuda
+def test_a_seed_repeats_on_a_gpu():
+    device = Device.choose("cuda")
+    device.make_repeatable()
+    first, second = (fit(device=device, pooling_head="max", rotation=10)[0].state_dict() for _ in range(2))
+    assert all(torch.equal(first[name], second[name]) for name in first)
 
 
 def test_the_rate_falls_on_a_plateau_to_its_floor():

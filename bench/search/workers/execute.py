@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import singledispatchmethod
+from functools import cached_property, singledispatchmethod
 
 import numpy as np
 import safetensors.torch
@@ -17,13 +18,13 @@ from bench.errors import UserError
 from bench.models import cnn, pretrained
 from bench.models.blueprint import Blueprint
 from bench.models.families import build_network
-from bench.models.network import Network, as_images
+from bench.models.network import Network, as_images, parameters_behind
 from bench.params import Params
 from bench.records import Epoch, Latency, Timing
 from bench.search import jobs
 from bench.search.workers.pool import JobFailed
 from bench.training.batches import Batches, outputs
-from bench.training.device import Device, prepare_process
+from bench.training.device import Device, gpu_fault, prepare_process
 from bench.training.latency import median_seconds
 from bench.training.loop import train
 from bench.training.task import Outcome
@@ -50,7 +51,7 @@ class Worker:
         """The job's result, or else the error as a value: a failure, even for want of memory, is this job's alone."""
         self._open, self._report, self._reported_at = open_array, report, time.monotonic()
         try:
-            self._device = Device.choose(*self._wanted)
+            self._device.make_repeatable()
             torch.set_num_threads(job.threads)
             return self._run(job)
         except UserError as error:
@@ -58,8 +59,14 @@ class Worker:
         except Exception as error:
             failure = JobFailed(" ".join(f"{type(error).__name__}: {error}".split())[:300])
         self._extractors.clear()
-        self._device.release_memory()
+        # The device may be what failed.
+        with suppress(Exception):
+            self._device.release_memory(after_failure=True)
         return failure
+
+    @cached_property
+    def _device(self) -> Device:
+        return Device.choose(*self._wanted)
 
     @singledispatchmethod
     def _run(self, job: jobs.Job) -> object:
@@ -69,18 +76,26 @@ class Worker:
     def _describe(self, job: jobs.DescribeHardware) -> jobs.Hardware:
         device = self._device
         gpus = {"cpu": 0, "mps": 1}.get(device.where.type, torch.cuda.device_count())
-        return jobs.Hardware(kind=device.where.type, name=device.name, precision=device.precision, gpus=gpus)
+        fault = gpu_fault() if self._wanted[0] == "auto" and device.where.type != "cuda" else None
+        return jobs.Hardware(
+            kind=device.where.type, name=device.name, precision=device.precision, gpus=gpus, gpu_fault=fault
+        )
+
+    @_run.register
+    def _locate(self, job: jobs.LocateBackbone) -> jobs.HubFile | None:
+        found = pretrained.hub_file(job.name)
+        return found and jobs.HubFile(*found)
 
     @_run.register
     def _probe(self, job: jobs.ProbeBackbone) -> jobs.Probe:
         extractor, device = self._extractor(job, job.name, job.image_size), self._device
         batch = _blank(job.image_size, 3, 6 if device.where.type == "cpu" else 64)
         with FlopCounterMode(display=False) as counter:
-            features = extractor(batch[:1].to(device.where)).shape[1]
+            features = extractor(device.lay_out(batch[:1].to(device.where)))
         return jobs.Probe(
             image_size=job.image_size,
-            features=features,
-            parameters=sum(parameter.numel() for parameter in extractor.parameters()),
+            features=features.shape[1],
+            parameters=parameters_behind(features),
             flops=counter.get_total_flops(),
             seconds=median_seconds(extractor, batch, device, patience=0.03, runs=1) / len(batch),
             exact_seconds=median_seconds(extractor, batch, device.exact, patience=0.03, runs=1) / len(batch),
