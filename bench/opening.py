@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 from bench import preparation
+from bench.data.brightness import brightness_range
 from bench.data.locate import locate_data
 from bench.data.sides import TEST
 from bench.errors import UserError
@@ -15,7 +16,7 @@ from bench.report.ranking import rank_stored
 from bench.search.budget import Budget
 from bench.search.cost import CostModel
 from bench.search.listed import read_listed
-from bench.search.manifest import Manifest, read_sides, read_split, write_split
+from bench.search.manifest import Manifest, as_when_stored, read_sides, read_split, write_split
 from bench.search.store import read_trials
 from bench.search.workbench import Workbench
 from bench.search.workers.pool import Pool
@@ -62,13 +63,18 @@ def open_study(
     started += time.time() - before if downloads else 0
     deadline = started + (options.seconds(spec) or math.inf)
     dataset = preparation.read_data(path, data, [spec.spaces[f] for f in families], deadline, watcher.progress)
+    dataset = as_when_stored(dataset, earlier, folder, watcher.progress) if earlier else dataset
     generated = bool(data.generator and not data.path)
-    for line in ["The images are generated, not photos."] * generated + dataset.audit.lines():
-        watcher.say(line)
+    is_same_data = earlier and earlier.data.fingerprint == dataset.fingerprint
+    try:
+        split = read_split(folder) if is_same_data else preparation.draw_split(dataset, data, options.seed, sides)
+        # A continued study keeps the pixels that its trials saw.
+        dataset.scale_by(earlier.data.audit.brightness if earlier else brightness_range(dataset.levels[split.train]))
+    finally:
+        for line in ["The images are generated, not photos."] * generated + dataset.audit.lines():
+            watcher.say(line)
 
     spaces = {family: space.for_images_of(max(dataset.native_size)) for family, space in spec.spaces.items()}
-    is_same_data = earlier and earlier.data.fingerprint == dataset.fingerprint
-    split = read_split(folder) if is_same_data else preparation.draw_split(dataset, data, options.seed, sides)
     aim = preparation.resolve_positive(options.aim(spec), options, dataset, split)
     size = min(int(spaces[families[0]].snap({})["image_size"]), max(dataset.native_size))
     summary = preparation.describe_data(dataset, split, size, generated, watcher.progress)
@@ -131,6 +137,11 @@ def _announce(bench: Workbench, limit: int | None) -> None:
         f"Split: {len(split.train):,} to train, {len(split.validation):,} to validate, {len(split.test):,} to "
         f"test. Workers: {run.workers} on {run.device}, {run.precision}."
     )
+    if bench.dataset.levels["bits"][split.train].any() and not bench.dataset.brightness:
+        bench.note(
+            "Release 0.1.0 began this study, and scaled each float or 16-bit image by its own peak. A new study, with "
+            "--name and --from, gives them one scale."
+        )
     if len(bench.all_rows) == limit:
         bench.note(f"--limit kept a stratified sample of {limit:,} training and validation images.")
     if len(bench.search_rows) < len(bench.all_rows):

@@ -27,6 +27,8 @@ class Options(Frozen):
     test_data: Path | None = None
     limit: int | None = None
     group_by: str | None = None
+    path_column: str | None = None
+    label_column: str | None = None
 
     time: str | float | None = None
     trials: int | None = Field(None, ge=1)
@@ -56,7 +58,7 @@ class Options(Frozen):
         return validated(AimSpec, spec.aim.model_dump() | self._given(*AimSpec.model_fields), "Options")
 
     def data_spec(self, spec: Spec) -> DataSpec:
-        given = self._given("limit", "group_by")
+        given = self._given("limit", "group_by", "path_column", "label_column")
         if self.data:
             given |= {"path": self.data, "test_path": None}
         if self.test_data:
@@ -97,7 +99,11 @@ class Options(Frozen):
 
 def name_of_data(path: Path) -> str:
     path = path.expanduser().resolve()
-    return path.name if path.is_dir() else re.sub(r"(\.(zip|csv|tsv|gz))+$", "", path.name, flags=re.I)
+    return (
+        path.name
+        if path.is_dir()
+        else re.sub(r"(\.(zip|csv|tsv|gz|tar|tgz|parquet|jsonl|json|txt))+$", "", path.name, flags=re.I)
+    )
 
 
 def parse_duration(text: str | float) -> float:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.data.dataset import Dataset, load_dataset
+from bench.data.samples import Columns
 from bench.data.split import Split, split_dataset
 from bench.data.statistics import channel_statistics
 from bench.errors import UserError, too_short
@@ -50,7 +51,14 @@ def read_data(path: Path, data: DataSpec, spaces: list[Space], deadline: float, 
     first = [space.snap({})["image_size"] for space in spaces if space.family == "cnn"]
     others = [size for space in spaces for size in ends_or_choices(space.domains["image_size"])]
     sizes = [int(size) for size in dict.fromkeys([*first, *others])]
-    return load_dataset(path, test_path=data.test_path, group_by=data.group_by, sizes=sizes, progress=watched)
+    return load_dataset(
+        path,
+        test_path=data.test_path,
+        group_by=data.group_by,
+        columns=Columns(data.path_column, data.label_column),
+        sizes=sizes,
+        progress=watched,
+    )
 
 
 def draw_split(dataset: Dataset, data: DataSpec, seed: int, previous: dict[str, int] | None) -> Split:
@@ -151,6 +159,7 @@ def new_manifest(
         data=data,
         test_path=chosen.test_path and chosen.test_path.absolute(),
         group_by=chosen.group_by,
+        columns=Columns(chosen.path_column, chosen.label_column),
         settings={
             "--seed": options.seed,
             "--limit": chosen.limit,

@@ -24,6 +24,8 @@ class DataSpec(Frozen):
     download: list[Download] = []
     generator: Literal["concrete"] | None = None
     group_by: str | None = None
+    path_column: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
+    label_column: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
     limit: int | None = Field(None, ge=4)
     validation: float = Field(0.2, gt=0, lt=1)
     test: float | None = Field(None, gt=0, lt=1)

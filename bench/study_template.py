@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.data.dataset import Dataset
+from bench.data.samples import Columns
 from bench.data.sides import TEST
 from bench.locations import shipped_studies
 from bench.preparation import rare_class
@@ -14,7 +15,9 @@ from bench.space import ends_or_choices
 from bench.study_file import DEFAULT_STUDY, read_study_file
 
 
-def fitted_study_file(dataset: Dataset, out: Path, test_path: Path | None, group_by: str | None) -> str:
+def fitted_study_file(
+    dataset: Dataset, out: Path, test_path: Path | None, group_by: str | None, columns: Columns
+) -> str:
     def place(path: Path) -> str:
         path, home = path.resolve(), out.resolve().parent
         return _quoted((path.relative_to(home) if path.is_relative_to(home) else path).as_posix())
@@ -32,6 +35,7 @@ def fitted_study_file(dataset: Dataset, out: Path, test_path: Path | None, group
         f"path = {place(dataset.source)}  # relative to this file",
         *([f"test_path = {place(test_path)}"] if test_path else []),
         f"group_by = {_quoted(group_by)}" if group_by else '# group_by = "subfolder"  # keeps related photos together',
+        *(f"{kind}_column = {_quoted(title)}" for kind, title in columns._asdict().items() if title),
         "",
         "[aim]",
         'metric = "f1"  # the macro average; or accuracy, balanced_accuracy, positive_f1',

@@ -37,6 +37,15 @@ def add_results_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup
     )
 
 
+def add_column_options(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    parser.add_argument("--path-column", metavar="TITLE", help="the table's column that names the photos")
+    parser.add_argument(
+        "--label-column",
+        metavar="TITLE",
+        help="its column of labels; one-hot columns as A,B,C; or `folder` to use none",
+    )
+
+
 def main(arguments: list[str] | None = None) -> None:
     # At Python's default, the collector takes half of the time to list and split 400,000 images.
     gc.set_threshold(20_000)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench.cli import add_column_options
 from bench.errors import UserError
 from bench.progress import Progress
 
@@ -22,7 +23,7 @@ SMALLEST_TILE = 8
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="a folder that `export` wrote, a study's folder, or its best/")
-    add("inputs", type=Path, nargs="+", metavar="INPUT", help="photos, folders, zips or pixel CSVs")
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help="photos, folders, archives or tables")
     add("--csv", type=Path, metavar="FILE", help="write the predictions here, and show only their summary")
     add("--show", type=Path, metavar="FILE.png", help="draw the photos with their predictions and heat maps")
     add("--tile", action="store_true", help="classify overlapping tiles of large photos; --show draws what is found")
@@ -30,10 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=float, metavar="P", help="call an image positive from this probability, 0 to 1")
     add("--positive", metavar="CLASS", help="the class of --threshold and --tile (default: the study's)")
     add("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto", help="where to run (default: auto)")
+    add_column_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from bench.data.inputs import list_inputs
+    from bench.data.samples import Columns
     from bench.export.model import load_model
     from bench.export.ownership import check_csv_target, check_picture_target
     from bench.export.runtime import OnnxRuntime
@@ -45,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         check_csv_target(args.csv)
     if args.show:
         check_picture_target(args.show)
-    inputs = list_inputs(args.inputs)
+    inputs = list_inputs(args.inputs, Columns(args.path_column, args.label_column), _warn)
     model = load_model(args.model, args.device, args.positive)
     model.check_threshold(args.threshold)
     if not isinstance(model.runtime, OnnxRuntime):
@@ -112,10 +115,14 @@ def _progress_of_long_work() -> Iterator[Progress]:
         yield show_when_long
 
 
-def _name_unreadable(name: str, reason: Exception) -> None:
+def _warn(text: str) -> None:
     from bench.report.notation import one_line
 
-    print(one_line(f"Skipped {name}: {reason}"), file=sys.stderr)
+    print(one_line(text), file=sys.stderr)
+
+
+def _name_unreadable(name: str, reason: Exception) -> None:
+    _warn(f"Skipped {name}: {reason}")
 
 
 def _count_unreadable(read: int, given: int) -> None:

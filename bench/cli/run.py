@@ -4,16 +4,18 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench.cli import STARTED, add_results_option
+from bench.cli import STARTED, add_column_options, add_results_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    data = parser.add_argument_group("data").add_argument
+    data_options = parser.add_argument_group("data")
+    data = data_options.add_argument
     data("--study", metavar="NAME", help="a shipped study, or the path of a study file")
-    data("--data", type=Path, metavar="PATH", help="a folder per class, a zip of one, a CSV, or IDX files")
+    data("--data", type=Path, metavar="PATH", help="a folder, an archive, a table of labels or pixels, or Parquet")
     data("--test-data", type=Path, metavar="PATH", help="a separate test set")
     data("--limit", type=int, metavar="N", help="train and validate on a stratified sample of N images")
     data("--group-by", metavar="subfolder|REGEX", help="photos that must stay on one side of the split")
+    add_column_options(data_options)
 
     budget = parser.add_argument_group("budget").add_argument
     budget("--time", metavar="120s|5m|2h", help="for this whole command, baselines aside (default: 120s)")

@@ -26,6 +26,8 @@ class Finding(BaseModel):
 
 
 class Audit(BaseModel):
+    layout: str = ""
+    """How the data was understood."""
     class_counts: dict[str, int] = {}
     given_counts: dict[str, int] = {}
     """Images on each side of the user's own split."""
@@ -38,6 +40,13 @@ class Audit(BaseModel):
     exact_copies: Finding = Finding()
     """Images that repeat another byte for byte; the first of each set is not counted."""
     near_copies: Finding = Finding()
+    turned_copies: Finding = Finding()
+    exported_copies: Finding = Finding()
+    """Those that Roboflow named after one source."""
+    look_alikes: int = 0
+    spellings: Finding = Finding()
+    brightness: tuple[float, float] | None = None
+    """Black and white, if the training images are float or 16-bit."""
     conflicts: Finding = Finding()
     """Sets of copies with more than one label."""
     leaks: Finding = Finding()
@@ -47,7 +56,11 @@ class Audit(BaseModel):
 
     def lines(self, examples: int = EXAMPLES_A_LINE) -> list[str]:
         """Plain sentences. They hold the user's file names, so they are not markup."""
-        lines = [*self._balance(), self._sizes()]
+        lines = [*[f"Read as {self.layout}."] * bool(self.layout), *self._balance(), self._sizes()]
+        if self.brightness:
+            lines.append(
+                "Float and 16-bit images are scaled from {:g} (black) to {:g} (white).".format(*self.brightness)
+            )
         if self.given_counts:
             sides = ", ".join(f"{count:,} {side}" for side, count in self.given_counts.items())
             lines.append(f"The data's own split is kept: {sides}.")
@@ -57,7 +70,15 @@ class Audit(BaseModel):
             shown = finding.examples[:examples]
             more = f"; and {finding.count - len(shown):,} more" if finding.count > len(shown) else ""
             lines.append(f"{title}: {finding.count:,}" + (f" ({'; '.join(shown)}{more})." if shown else "."))
-        if not (self.unreadable.count or self.exact_copies.count or self.near_copies.count):
+        if self.look_alikes:
+            lines.append(
+                f"{self.look_alikes:,} images are much alike, as under a fixed camera, and are not taken for copies. "
+                "If some show the same object, name those with --group-by."
+            )
+        copies = self.exact_copies, self.near_copies, self.turned_copies, self.exported_copies
+        if self.largest_group > 1:
+            lines.append(f"The largest group that is kept on one side has {self.largest_group:,} images.")
+        if not (self.unreadable.count or self.look_alikes or any(finding.count for finding in copies)):
             lines.append("No unreadable files and no copies were found.")
         return lines
 
@@ -68,6 +89,9 @@ class Audit(BaseModel):
             "Not used": self.ignored,
             "Exact copies, kept on one side": self.exact_copies,
             "Near copies, kept on one side": self.near_copies,
+            "Mirrored or turned copies, kept on one side": self.turned_copies,
+            "Versions of one photo by their names, kept on one side": self.exported_copies,
+            "Labels that differ only in case": self.spellings,
             "Sets of copies with conflicting labels": self.conflicts,
             "Leaks into the data's own validation or test set, left out": self.leaks,
         }
@@ -107,9 +131,11 @@ def audit_rows(
     sizes: np.ndarray,
     identical: np.ndarray,
     similar: np.ndarray,
+    turned: np.ndarray,
+    exported: np.ndarray,
     groups: np.ndarray,
 ) -> Audit:
-    """`identical`, `similar` and `groups` give each row the first row of its ever wider set."""
+    """From `identical` on, each gives each row the first row of its set. `groups` joins them all."""
     rows = np.arange(len(names))
     latest = latest_in_group(groups, given)
     holder = np.zeros(len(rows), np.int64)
@@ -128,6 +154,8 @@ def audit_rows(
         largest_size=sizes[areas.argmax()].tolist(),
         exact_copies=pairs(rows[identical != rows], identical, "="),
         near_copies=pairs(rows[(identical == rows) & (similar != rows)], similar, "resembles"),
+        turned_copies=pairs(rows[(similar == rows) & (turned != rows)], turned, "mirrors or turns"),
+        exported_copies=pairs(rows[turned != turned[exported]], exported, "goes with"),
         conflicts=Finding.of(
             sorted(" but ".join(f"{names[row]} is {classes[labels[row]]}" for row in pair) for pair in disputed.items())
         ),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,16 @@ import numpy as np
 
 from bench.atomic import atomic_path
 from bench.data.audit import Audit, Finding, audit_rows
-from bench.data.near_copies import connect, near_copy_groups
-from bench.data.samples import Sample
+from bench.data.hashing import connect
+from bench.data.near_copies import find_copies
+from bench.data.samples import Sample, class_key
 from bench.data.scan import Scan
 from bench.data.sides import SIDE_NAMES, TRAIN
+from bench.data.source_names import source_names
 from bench.errors import UserError
 
 MAX_CLASSES = 10_000
-ARRAYS = ("positions", "labels", "digests", "groups", "given")
+ARRAYS = ("positions", "labels", "digests", "groups", "given", "levels")
 
 
 @dataclass(eq=False)
@@ -37,6 +40,8 @@ class Catalogue:
     """Copies, near copies and the user's groups, merged."""
     given: np.ndarray
     """The side that the user put each row on, or `UNASSIGNED`."""
+    levels: np.ndarray
+    """Each row's `brightness.LEVELS`."""
 
     def save(self, path: Path) -> None:
         text = json.dumps([self.classes, self.names, self.fingerprint, self.audit.model_dump()])
@@ -58,6 +63,12 @@ def find_classes(samples: Sequence[Sample]) -> tuple[str, ...]:
             "The data has no labelled training images: pass data that is more than a validation or test set."
         )
     if stray := next((sample for sample in samples if sample.label not in trained), None):
+        if len(trained) == 1:
+            raise UserError(
+                f"The training data has only one class, {trained.pop()!r}, and {stray.label!r} is only in the "
+                f"{SIDE_NAMES[stray.side]} data ({stray.name}). A classifier learns from every class: --data on the "
+                f"{SIDE_NAMES[stray.side]}/ folder alone would work, with a split of its own."
+            )
         raise UserError(
             f"The class {stray.label!r} is in the {SIDE_NAMES[stray.side]} data ({stray.name}) but not in the training "
             "data: spell it as it is there, add training images of it, or remove it."
@@ -70,6 +81,18 @@ def find_classes(samples: Sequence[Sample]) -> tuple[str, ...]:
     if len(trained) > MAX_CLASSES:
         raise UserError(f"The data has {len(trained):,} classes, and the limit is {MAX_CLASSES:,}: check the labels.")
     return tuple(sorted(trained, key=lambda name: (re.sub(r"\d+", lambda n: n[0].zfill(20), name.lower()), name)))
+
+
+def unify_spellings(samples: list[Sample]) -> tuple[list[Sample], list[str]]:
+    """`Disc` and `DISC` join the commonest spelling, and are named."""
+    counts = Counter(sample.label for sample in samples if sample.side <= TRAIN)
+    labels = sorted({sample.label for sample in samples}, key=lambda label: (-counts[label], label))
+    usual = {class_key(label): label for label in reversed(labels)}
+    changed = {label: usual[class_key(label)] for label in labels if usual[class_key(label)] != label}
+    if not changed:
+        return samples, []
+    unified = [sample._replace(label=changed.get(sample.label, sample.label)) for sample in samples]
+    return unified, [f"{label!r} is taken for {name!r}" for label, name in sorted(changed.items())]
 
 
 def apply_grouping(samples: list[Sample], group_by: str | None) -> list[Sample]:
@@ -110,11 +133,10 @@ def build_catalogue(samples: Sequence[Sample], scan: Scan, ignored: Sequence[str
     everyone = np.arange(len(rows))
     identical = _first_equal(digests)
     originals = np.flatnonzero(identical == everyone)
-    resembled = originals[near_copy_groups(scan.facts["signature"][positions[originals]])]
-    similar = resembled[np.searchsorted(originals, identical)]
-    named = np.array([row.group for row in rows])
-    related = np.where(named == "", everyone, _first_equal(named))
-    groups = connect(len(rows), np.tile(everyone, 2), np.concatenate([similar, related]))
+    copies = find_copies(scan.facts["signature"][positions[originals]], np.where(given > TRAIN, -1, labels)[originals])
+    similar, turned = (originals[sets][np.searchsorted(originals, identical)] for sets in (copies.near, copies.turned))
+    exported, related = (_first_of_name(names) for names in (source_names(rows), [row.group for row in rows]))
+    groups = connect(len(rows), np.tile(everyone, 3), np.concatenate([turned, exported, related]))
 
     audit = audit_rows(
         names=names,
@@ -124,14 +146,25 @@ def build_catalogue(samples: Sequence[Sample], scan: Scan, ignored: Sequence[str
         sizes=scan.facts["size"][positions],
         identical=identical,
         similar=similar,
+        turned=turned,
+        exported=exported,
         groups=groups,
     )
     audit.channels = 1 if scan.facts["grey"][positions].all() else 3
     audit.unreadable, audit.ignored = Finding.of(unreadable), Finding.of(ignored)
+    audit.look_alikes = copies.look_alikes
     audit.user_groups = len({row.group for row in rows} - {""})
     content = json.dumps([keys[position] for position in order]).encode()
     fingerprint = hashlib.sha256(content).hexdigest()[:32]
-    return Catalogue(classes, names, fingerprint, audit, positions, labels, digests, groups, given)
+    return Catalogue(
+        classes, names, fingerprint, audit, positions, labels, digests, groups, given, scan.facts["levels"][positions]
+    )
+
+
+def _first_of_name(names: list[str]) -> np.ndarray:
+    """An empty name joins nothing."""
+    firsts: dict[str, int] = {}
+    return np.array([firsts.setdefault(name, row) if name else row for row, name in enumerate(names)])
 
 
 def _first_equal(values: np.ndarray) -> np.ndarray:

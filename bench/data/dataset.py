@@ -6,11 +6,11 @@ import marshal
 import shutil
 import statistics
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import PIL
@@ -18,16 +18,18 @@ from filelock import FileLock
 
 from bench.array_file import ArrayFile
 from bench.atomic import atomic_path
+from bench.data.audit import Finding
+from bench.data.brightness import brightness_range
 from bench.data.cache import cache_cap, claim_entry, make_room, writing_to_cache
-from bench.data.catalogue import Catalogue, apply_grouping, build_catalogue, find_classes
+from bench.data.catalogue import Catalogue, apply_grouping, build_catalogue, find_classes, unify_spellings
 from bench.data.files import StoredFile
 from bench.data.inputs import StoredImage
-from bench.data.layouts import TableFiles, read_layout
 from bench.data.pixels import PixelStore
 from bench.data.preprocess import UnreadableImage, opened
-from bench.data.samples import Photos, PixelTable, Sample
+from bench.data.readers.layouts import TableFiles, read_layout
+from bench.data.samples import INFERRED, Columns, Photos, PixelTable, Sample
 from bench.data.scan import LARGE_PIXELS, scan_photos, scan_table
-from bench.data.sides import TEST, UNASSIGNED
+from bench.data.sides import TEST, TRAIN, UNASSIGNED
 from bench.errors import UserError
 from bench.progress import Progress, no_progress
 
@@ -56,6 +58,15 @@ class Dataset(Catalogue):
         """The median width and height."""
         return self.audit.median_size
 
+    @property
+    def brightness(self) -> tuple[float, float] | None:
+        return self.audit.brightness
+
+    def scale_by(self, brightness: tuple[float, float] | None) -> None:
+        """A study chooses the range from its own training images, once it has drawn them."""
+        self.audit.brightness = brightness
+        self.store.scale_by(brightness)
+
     def pixels(self, size: int, rows: np.ndarray | None = None, progress: Progress = no_progress) -> ArrayFile:
         """A uint8 array of all rows × size × size × channels, in which at least `rows` are filled."""
         return self.store.fill(size, np.arange(len(self.labels)) if rows is None else rows, progress)
@@ -74,20 +85,23 @@ def load_dataset(
     *,
     test_path: Path | None = None,
     group_by: str | None = None,
+    columns: Columns = INFERRED,
     sizes: Sequence[int] = (),
+    only: Collection[str] = (),
     progress: Progress = no_progress,
 ) -> Dataset:
     """`sizes` will be asked for later: the pass that checks the images keeps the first, and those it gets cheaply.
 
-    With `test_path`, that is the test set, and a test set inside `path` is not used.
+    With `test_path`, that is the test set, and a test set inside `path` is not used. Given `only`, photos with
+    other digests count as unreadable.
     """
-    layout = read_layout(path)
+    layout = read_layout(path, columns)
     if isinstance(layout, Photos):
-        tests = read_layout(test_path, {sample.label for sample in layout.samples}) if test_path else None
+        tests = read_layout(test_path, columns, {sample.label for sample in layout.samples}) if test_path else None
         if not isinstance(tests, TableFiles):
-            return _load_photos(path, layout, tests, group_by, sizes, progress)
+            return _load_photos(path, layout, tests, group_by, sizes, only, progress)
     else:
-        tests = read_layout(test_path) if test_path else None
+        tests = read_layout(test_path, columns) if test_path else None
         if not isinstance(tests, Photos):
             return _load_tables(path, layout, tests, group_by, progress)
     raise UserError(
@@ -95,10 +109,15 @@ def load_dataset(
     )
 
 
-def _choose(
-    samples: list[Sample], tests: list[Sample] | None, group_by: str | None
-) -> tuple[list[int], list[Sample], list[str]]:
-    """Of the samples followed by the separate test samples: the positions of those to use, those, and the others."""
+class _Chosen(NamedTuple):
+    positions: list[int]
+    samples: list[Sample]
+    ignored: list[str]
+    spellings: list[str]
+
+
+def _choose(samples: list[Sample], tests: list[Sample] | None, group_by: str | None) -> _Chosen:
+    """From the samples followed by the separate test samples."""
     sides = {sample.side for sample in samples if sample.label}
     if len(sides) == 1 and UNASSIGNED not in sides:  # One side is no split: `test.csv` alone is just data.
         samples = [sample._replace(side=UNASSIGNED) for sample in samples]
@@ -117,8 +136,9 @@ def _choose(
     if not chosen or (tests is not None and max(chosen) < len(samples)):
         name = (tests if chosen and tests else samples)[0].name
         raise UserError(f"{name} and the images with it have no labels: add a column of labels, or IDX's file of them.")
-    find_classes(list(chosen.values()))  # Refuse before the slow part.
-    return list(chosen), apply_grouping(list(chosen.values()), group_by), ignored
+    unified, spellings = unify_spellings(list(chosen.values()))
+    find_classes(unified)  # Refuse before the slow part.
+    return _Chosen(list(chosen), apply_grouping(unified, group_by), ignored, spellings)
 
 
 def _entry(*inputs: Any) -> Path:
@@ -138,27 +158,40 @@ def _dataset(source: Path, entry: Path, catalogue: Catalogue, images: Sequence[S
     # Keyed by content alone, so that a corrected label or another grouping decodes nothing again.
     key = f"pixels {CACHE_VERSION} {hashlib.sha256(catalogue.digests.data).hexdigest()}"
     store = PixelStore(key, by_row, catalogue.digests, catalogue.audit.channels, entry / CATALOGUE_FILE)
-    return Dataset(**vars(catalogue), source=source, store=store)
+    dataset = Dataset(**vars(catalogue), source=source, store=store)
+    dataset.scale_by(brightness_range(catalogue.levels[catalogue.given <= TRAIN]))
+    return dataset
 
 
 def _load_photos(
-    path: Path, photos: Photos, tests: Photos | None, group_by: str | None, sizes: Sequence[int], progress: Progress
+    path: Path,
+    photos: Photos,
+    tests: Photos | None,
+    group_by: str | None,
+    sizes: Sequence[int],
+    only: Collection[str],
+    progress: Progress,
 ) -> Dataset:
     extra = tests or Photos()
     test_samples = [sample._replace(name=f"test-data/{sample.name}") for sample in extra.samples] if tests else None
-    positions, samples, ignored = _choose(photos.samples, test_samples, group_by)
+    positions, samples, ignored, spellings = _choose(photos.samples, test_samples, group_by)
     ignored = photos.ignored + extra.ignored + ignored
+    layout = photos.layout + (f"; the test data as {tests.layout}" if tests else "")
     everything = photos.files + extra.files
     files = [everything[position] for position in positions]
-    entry = _entry(list(map(tuple, samples)), list(map(tuple, files)), ignored)
+    entry = _entry(list(map(tuple, samples)), list(map(tuple, files)), ignored, layout, spellings, sorted(only))
     with writing_to_cache(), FileLock(entry / "lock"):
         if catalogue := _remembered(entry):
             return _dataset(path, entry, catalogue, files)
         spool_folder = entry / "spool"
         spool_folder.mkdir(exist_ok=True)
         try:
-            scan = scan_photos(files, _sizes_to_keep(files, sizes, entry), spool_folder, progress)
+            scan = scan_photos(files, [] if only else _sizes_to_keep(files, sizes, entry), spool_folder, progress)
+            for position, digest in enumerate(scan.facts["digest"].astype(str).tolist() if only else []):
+                if digest not in only:
+                    scan.reasons.setdefault(position, "it was unreadable when the study began")
             catalogue = build_catalogue(samples, scan, ignored)
+            catalogue.audit.layout, catalogue.audit.spellings = layout, Finding.of(spellings)
             dataset = _dataset(path, entry, catalogue, files)
             row_of_position = np.full(len(files), -1)
             row_of_position[catalogue.positions] = np.arange(len(catalogue.positions))
@@ -194,16 +227,19 @@ def _load_tables(
     path: Path, tables: TableFiles, tests: TableFiles | None, group_by: str | None, progress: Progress
 ) -> Dataset:
     stamps = [[tuple(file) for pair in part.pairs for file in pair if file] for part in (tables, tests) if part]
-    entry = _entry(stamps, group_by)
+    entry = _entry(stamps, group_by, tables.label_column)
     originals = ArrayFile(entry / "images.npy")
     with writing_to_cache(), FileLock(entry / "lock"):
         if not (catalogue := _remembered(entry)) or not originals.path.exists():
             progress("Reading tables", 0, 0)
             (own, others), (separate, more) = tables.read(), tests.read() if tests else ([], [])
             test_samples = [sample for table in separate for sample in table.samples] if tests else None
-            positions, samples, ignored = _choose([s for table in own for s in table.samples], test_samples, group_by)
+            positions, samples, ignored, spellings = _choose(
+                [s for table in own for s in table.samples], test_samples, group_by
+            )
             images = _stack(own + separate)[positions]
             catalogue = build_catalogue(samples, scan_table(images), others + more + ignored)
+            catalogue.audit.layout, catalogue.audit.spellings = own[0].layout, Finding.of(spellings)
             make_room(images.nbytes)
             with atomic_path(originals.path) as scratch:
                 np.save(scratch, images)

@@ -12,7 +12,8 @@ from urllib.parse import unquote, urlsplit
 from bench.atomic import atomic_path
 from bench.data.cache import writing_to_cache
 from bench.data.files import READ_ERRORS, describe
-from bench.data.layouts import is_table, require_path
+from bench.data.listing import ARCHIVE_SUFFIXES
+from bench.data.readers.layouts import is_table, require_path
 from bench.errors import UserError
 from bench.locations import cache_folder
 from bench.progress import Progress, no_progress
@@ -70,7 +71,11 @@ def locate_data(
 def _file_name(url: str) -> str:
     name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path.rpartition("/")[2])).lstrip(".")
     # An address that names no kind of file, as Kaggle's do, serves a zip.
-    return name if is_table(name) or name.lower().endswith((".zip", ".gz", "ubyte")) else f"{name or 'data'}.zip"
+    return (
+        name
+        if is_table(name) or name.lower().endswith((*ARCHIVE_SUFFIXES, ".gz", "ubyte"))
+        else f"{name or 'data'}.zip"
+    )
 
 
 def _download(url: str, checksum: str | None, target: Path, progress: Progress) -> None:

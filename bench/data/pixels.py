@@ -15,7 +15,7 @@ from bench.array_file import ArrayFile
 from bench.data.cache import RowCache
 from bench.data.files import StoredFile
 from bench.data.inputs import StoredImage
-from bench.data.preprocess import UnreadableImage, load_square
+from bench.data.preprocess import Brightness, UnreadableImage, load_square
 from bench.data.scan import SECONDS_WORTH_PROCESSES, Spool, cut_into_jobs, digest_of, run_jobs
 from bench.errors import UserError
 from bench.processes import usable_cores
@@ -38,8 +38,13 @@ class PixelStore:
         """`key` must change whenever the images or their order do. `catalogue_file` is where the digests are kept."""
         self._key, self._images, self._digests, self._channels = key, images, digests, channels
         self._catalogue_file = catalogue_file
+        self._brightness: Brightness = None
         self._caches: dict[int, RowCache] = {}
         self._seconds_an_image: dict[int, float] = {}
+
+    def scale_by(self, brightness: Brightness) -> None:
+        if brightness != self._brightness:
+            self._brightness, self._caches = brightness, {}
 
     def fill(self, size: int, rows: np.ndarray, progress: Progress) -> ArrayFile:
         cache, missing = self._cache(size), self._missing(size, rows)
@@ -49,7 +54,7 @@ class PixelStore:
             jobs = [(missing[part], self._take(missing[part])) for part in cut_into_jobs(len(missing), seconds)]
             done = 0
             with self._forgetting_stale_digests():
-                for count in run_jobs(partial(_fill_job, cache), jobs, seconds):
+                for count in run_jobs(partial(_fill_job, cache, self._brightness), jobs, seconds):
                     done += count
                     progress(f"Decoding images at {size}×{size}", done, len(missing))
         return cache.file()
@@ -63,7 +68,7 @@ class PixelStore:
 
     def decode(self, size: int, rows: np.ndarray) -> np.ndarray:
         with self._forgetting_stale_digests():
-            return _decode(self._take(rows), size, self._channels)
+            return _decode(self._take(rows), size, self._channels, self._brightness)
 
     def adopt(self, spools: Iterable[Spool], row_of_position: np.ndarray) -> None:
         """Move what the scan decoded into the cache."""
@@ -78,7 +83,9 @@ class PixelStore:
 
     def _cache(self, size: int) -> RowCache:
         if size not in self._caches:
-            self._caches[size] = RowCache(self._key, (len(self._images), size, size, self._channels), np.uint8)
+            self._caches[size] = RowCache(
+                f"{self._key} {self._brightness}", (len(self._images), size, size, self._channels), np.uint8
+            )
         return self._caches[size]
 
     def _missing(self, size: int, rows: np.ndarray) -> np.ndarray:
@@ -109,28 +116,28 @@ class PixelStore:
         return self._seconds_an_image[size] * len(rows)
 
 
-def _decode(images: Sequence[Known], size: int, channels: int) -> np.ndarray:
+def _decode(images: Sequence[Known], size: int, channels: int, brightness: Brightness) -> np.ndarray:
     squares = np.empty((len(images), size, size, channels), np.uint8)
     for square, (image, digest) in zip(squares, images, strict=True):
         if isinstance(image, StoredFile):
-            square[:] = _decode_file(image, digest, size, channels)
+            square[:] = _decode_file(image, digest, size, channels, brightness)
         else:
             square[:] = image if image.shape == square.shape else load_square(image, size, channels)
     return squares
 
 
-def _decode_file(file: StoredFile, digest: str, size: int, channels: int) -> np.ndarray:
+def _decode_file(file: StoredFile, digest: str, size: int, channels: int, brightness: Brightness) -> np.ndarray:
     try:
         content = file.read_image()
         if digest_of(content).decode() == digest:
-            return load_square(io.BytesIO(content), size, channels)
+            return load_square(io.BytesIO(content), size, channels, brightness)
         fault = "has changed since the data was read"
     except UnreadableImage as error:
         fault = f"can no longer be read ({error})"
     raise ImageChanged(f"{file.name} {fault}: restore it to go on, or start a new study with --name and --from.")
 
 
-def _fill_job(cache: RowCache, job: tuple[np.ndarray, Sequence[Known]]) -> int:
+def _fill_job(cache: RowCache, brightness: Brightness, job: tuple[np.ndarray, Sequence[Known]]) -> int:
     rows, images = job
-    cache.fill(rows, _decode(images, cache.shape[1], cache.shape[3]))
+    cache.fill(rows, _decode(images, cache.shape[1], cache.shape[3], brightness))
     return len(rows)

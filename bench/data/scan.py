@@ -13,10 +13,19 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from bench.data.brightness import LEVELS, brightness_range, levels_of
 from bench.data.cache import writing_to_cache
 from bench.data.files import StoredFile
 from bench.data.near_copies import SIGNATURE, signatures
-from bench.data.preprocess import UnreadableImage, decode_upright, opened, to_square
+from bench.data.preprocess import (
+    ImageSource,
+    UnreadableImage,
+    decode_upright,
+    despite_metadata,
+    is_deep,
+    opened,
+    to_square,
+)
 from bench.errors import UserError
 from bench.processes import map_in_processes
 from bench.progress import Progress
@@ -24,7 +33,9 @@ from bench.progress import Progress
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-FACTS = np.dtype([("digest", "S32"), ("size", np.int32, (2,)), ("grey", bool), ("signature", SIGNATURE)])
+FACTS = np.dtype(
+    [("digest", "S32"), ("size", np.int32, (2,)), ("grey", bool), ("signature", SIGNATURE), ("levels", LEVELS)]
+)
 """What is learned of one image. The digest of an unreadable one is empty."""
 
 PROBE_SIZE = 64
@@ -108,7 +119,7 @@ def _scan_job(sizes: tuple[int, ...], spool_folder: Path, job: tuple[int, Sequen
     for index, file in enumerate(files):
         try:
             content = file.read_image()
-            scan.facts["size"][index], decoded = _decode(content, sizes)
+            decoded = despite_metadata(partial(_decode, sizes, scan.facts[index]), io.BytesIO(content))
         except UnreadableImage as error:
             scan.reasons[start + index] = str(error)
             continue
@@ -120,25 +131,33 @@ def _scan_job(sizes: tuple[int, ...], spool_folder: Path, job: tuple[int, Sequen
         if size == PROBE_SIZE:
             scan.facts["grey"][indices] = _are_grey(images)
             scan.facts["signature"][indices] = signatures(images, scan.facts["size"][indices].min(axis=1))
-        if size in sizes:
-            scan.spools.append(Spool(spool_folder / f"{start}-{size}", size, [start + index for index in indices]))
+        # A deep image's pixels depend on the dataset's range, which is not known yet.
+        is_final = scan.facts["levels"]["bits"][indices] == 0
+        if size in sizes and is_final.any():
+            scan.spools.append(
+                Spool(spool_folder / f"{start}-{size}", size, (start + np.array(indices)[is_final]).tolist())
+            )
             with writing_to_cache():
-                scan.spools[-1].path.write_bytes(images.data)
+                scan.spools[-1].path.write_bytes((images if is_final.all() else images[is_final]).data)
     return scan
 
 
-def _decode(content: bytes, sizes: tuple[int, ...]) -> tuple[tuple[int, int], dict[int, np.ndarray]]:
-    """The upright width and height, and `load_square` at each size; sizes that decode alike share the decoding."""
+def _decode(sizes: tuple[int, ...], facts: np.void, source: ImageSource) -> dict[int, np.ndarray]:
+    """`load_square` at each size; sizes that decode alike share the decoding. Fills in the size and the levels."""
     decoded: dict[tuple[int, int], Image.Image] = {}
     squares = {}
     for size in dict.fromkeys((PROBE_SIZE, *sizes)):
-        with opened(io.BytesIO(content)) as image:
+        with opened(source) as image:
             width, height = image.size
             image.draft(None, (size, size))
-            drafted = image.size
+            drafted, own_range = image.size, None
             if drafted not in decoded:
-                decoded[drafted] = decode_upright(image)
+                if is_deep(image):
+                    facts["levels"] = levels_of(np.asarray(image))
+                    own_range = brightness_range(np.array([facts["levels"]], LEVELS))
+                decoded[drafted] = decode_upright(image, own_range)
         squares[size] = to_square(decoded[drafted], size, 3)
-        if width * height < LARGE_PIXELS and all(first in squares for first in sizes[:1]):
+        if own_range or (width * height < LARGE_PIXELS and all(first in squares for first in sizes[:1])):
             break
-    return ((width, height) if decoded[drafted].size == drafted else (height, width)), squares
+    facts["size"] = (width, height) if decoded[drafted].size == drafted else (height, width)
+    return squares

@@ -9,12 +9,23 @@ SIDE_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "valset", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing", "testset", "t10k"), TEST),
 }
+PLAIN_FOLDER_WORDS = frozenset(
+    {"image", "images", "img", "imgs", "jpegimages", "photos", "pictures", "data", "dataset", "set", "files", "jpg"}
+    | {"unknown", "unlabeled", "unlabelled"}
+)
+"""They say what a folder holds, and nothing of its class."""
 
 
 def side_named_by(name: str) -> int:
     """The side that a name such as `Train`, `test_set` or `mnist_test.csv` speaks of, if it speaks of just one."""
     sides = {SIDE_WORDS[word] for word in re.split(r"[\W_]+", name.lower()) if word in SIDE_WORDS}
     return sides.pop() if len(sides) == 1 else UNASSIGNED
+
+
+def side_of_folder(name: str) -> int:
+    """Stricter, for a name that may be a class's: `train2017` and `test_images` are sides, and `test tube` is none."""
+    words = set(re.findall(r"[^\W\d_]+", name.lower()))
+    return side_named_by(" ".join(words)) if words - PLAIN_FOLDER_WORDS <= SIDE_WORDS.keys() else UNASSIGNED
 
 
 def side_of_file(name: str) -> int:

@@ -21,6 +21,8 @@ class Preprocessing(Frozen):
     channels: int
     native_size: tuple[int, int]
     """The median width and height of the training photos."""
+    brightness: tuple[float, float] | None = None
+    """Black and white in float and 16-bit images. None if it was trained on 8-bit ones, or is of format version 1."""
 
 
 class ModelDescription(Frozen):

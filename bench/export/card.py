@@ -141,6 +141,8 @@ def _use(description: ModelDescription, difference: float) -> Iterator[str]:
         "the whole photo, turned upright and stretched to a square. "
         f"The output `probabilities` is float32, batch × {len(description.classes)}."
     )
+    if brightness := description.preprocessing.brightness:
+        yield "Float and 16-bit images are first scaled so that {:g} is 0 and {:g} is 255.".format(*brightness)
     yield (
         f"Before this folder was written, `example.py` and torch classified images of the study at batch sizes "
         f"{' and '.join(map(str, BATCH_SIZES))}. No probability differed by more than {difference:.1e}."

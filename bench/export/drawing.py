@@ -61,9 +61,9 @@ def _lacks(font: Font, letter: str) -> bool:
     return not letter.isascii() and bytes(font.getmask(letter)) == bytes(font.getmask("\uffff"))
 
 
-def fitted(source: ImageSource, side: int) -> Image.Image:
+def fitted(source: ImageSource, side: int, description: ModelDescription) -> Image.Image:
     """The upright photo within a square, and at least a pixel each way."""
-    photo = open_upright(source, at_least=side).convert("RGB")
+    photo = open_upright(source, side, description.preprocessing.brightness).convert("RGB")
     width, height = (max(1, round(length * side / max(photo.size))) for length in photo.size)
     return photo.resize((width, height))
 

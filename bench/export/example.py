@@ -25,7 +25,7 @@ about = {key: json.loads(value) for key, value in session.get_modelmeta().custom
 
 def read(path: str) -> np.ndarray:
     try:
-        return load_square(path, about["size"], about["channels"])
+        return load_square(path, about["size"], about["channels"], about["brightness"])
     except UnreadableImage as reason:
         sys.exit(f"Cannot read {path}: {reason}")
 

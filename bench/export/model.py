@@ -102,7 +102,8 @@ class Model:
 
     def pixels(self, source: ImageSource) -> np.ndarray:
         """What the network sees of an image."""
-        return load_square(source, self.description.preprocessing.size, self.description.preprocessing.channels)
+        rule = self.description.preprocessing
+        return load_square(source, rule.size, rule.channels, rule.brightness)
 
     def choose(self, probabilities: np.ndarray, threshold: float | None = None) -> np.ndarray:
         """The index of each row's class."""
@@ -150,6 +151,7 @@ def _is_consistent(description: ModelDescription) -> bool:
         and (preprocessing.size, preprocessing.channels) == (blueprint.params.image_size, blueprint.channels)
         and description.positive in (None, *description.classes)
         and (description.threshold is None or description.positive is not None)
+        and (preprocessing.brightness is None or preprocessing.brightness[0] < preprocessing.brightness[1])
         and min(description.temperature, *preprocessing.native_size) > 0
     )
 

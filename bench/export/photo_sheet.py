@@ -28,7 +28,7 @@ def draw_predictions(path: Path, model: Model, predictions: Predictions) -> None
     panels = []
     for index in shown:
         item, chosen = predictions.inputs[index], predictions.chosen[index]
-        photo = fitted(item.source(), SIDE)
+        photo = fitted(item.source(), SIDE, model.description)
         heat = heat_map(classifier, model.pixels(item.source()), chosen if positive is None else positive)
         if positive is not None:
             heat *= np.sqrt(predictions.probabilities[index, positive])

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from bench.data.inputs import Input
 from bench.data.preprocess import UnreadableImage
+from bench.data.samples import class_key
 from bench.export.bundle import ModelDescription
 from bench.export.model import Model
 from bench.progress import Progress
@@ -56,9 +58,14 @@ def classify(
 
 def true_classes(predictions: Predictions) -> np.ndarray:
     """The class that each input's label or folder names, or `UNKNOWN`."""
-    index = {name: position for position, name in enumerate(predictions.classes)}
-    named = ([index[hint] for hint in item.label_hints if hint in index] for item in predictions.inputs)
-    return np.array([found[0] if found else UNKNOWN for found in named], int)
+    index = {class_key(name): position for position, name in enumerate(predictions.classes)}
+    exact = {name: position for position, name in enumerate(predictions.classes)}
+
+    @cache
+    def named_by(hints: tuple[str, ...]) -> int:
+        return next((exact.get(hint, index[class_key(hint)]) for hint in hints if class_key(hint) in index), UNKNOWN)
+
+    return np.array([named_by(item.label_hints) for item in predictions.inputs], int)
 
 
 def write_predictions(path: Path, description: ModelDescription, predictions: Predictions) -> None:

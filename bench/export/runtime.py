@@ -34,7 +34,7 @@ def open_runtime(folder: Path, description: ModelDescription, device: str) -> Ru
 def onnx_metadata(description: ModelDescription) -> dict[str, str]:
     """What a program needs beside the graph. Each value is JSON."""
     facts = description.model_dump(include={"classes", "positive", "threshold", "temperature", "generated_data"})
-    facts |= description.preprocessing.model_dump(include={"size", "channels"})
+    facts |= description.preprocessing.model_dump(include={"size", "channels", "brightness"})
     return {key: json.dumps(value, ensure_ascii=False) for key, value in facts.items()}
 
 

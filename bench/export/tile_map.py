@@ -30,12 +30,14 @@ def draw_tiles(path: Path, description: ModelDescription, photos: Sequence[Tiled
     if len(marked) > len(colours):
         notes.append(f"{len(colours)} of {len(marked)} classes are drawn. --positive chooses one; --csv lists all.")
     columns = 1 if len(shown) == 1 else 2
-    panels = [_panel(photo, colours, LONGEST_SIDE if columns == 1 else LONGEST_SIDE * 5 // 8) for photo in shown]
+    panels = [
+        _panel(photo, colours, LONGEST_SIDE if columns == 1 else LONGEST_SIDE * 5 // 8, description) for photo in shown
+    ]
     save_page(path, description, notes, panels, columns)
 
 
-def _panel(photo: TiledPhoto, colours: dict[int, str], side: int) -> Image.Image:
-    picture = fitted(photo.photo.source(), side)
+def _panel(photo: TiledPhoto, colours: dict[int, str], side: int, description: ModelDescription) -> Image.Image:
+    picture = fitted(photo.photo.source(), side, description)
     drawn = [sought for sought in photo.sought if sought in colours]
     for sought in drawn:
         _mark(picture, photo, sought, colours[sought])

@@ -58,7 +58,7 @@ def classify_tiles(
     tiled = []
     for number, photo in enumerate(photos, 1):
         try:
-            image = open_upright(photo.source())
+            image = open_upright(photo.source(), brightness=model.description.preprocessing.brightness)
         except UnreadableImage as error:
             skip(photo.name, error)
             continue

@@ -143,7 +143,8 @@ class Features:
             # The hub names a checkpoint's folder by its commit.
             revision = self.download(extractor.backbone).result().path.parent.name
             precision = "float32" if exact else self._precision
-            key = f"features {CACHE_VERSION} {self._dataset.fingerprint} {extractor} {revision} {precision}"
+            pixels = f"{CACHE_VERSION} {self._dataset.fingerprint} {self._dataset.brightness}"
+            key = f"features {pixels} {extractor} {revision} {precision}"
             shape = len(self._dataset.labels), self.probes[extractor.backbone].features
             self._caches[extractor, exact] = RowCache(key, shape, np.float32)
         return self._caches[extractor, exact]

@@ -4,7 +4,7 @@ import time
 from itertools import zip_longest
 from pathlib import Path
 
-from bench.data.tables import read_rows
+from bench.data.readers.delimited import read_rows
 from bench.errors import UserError
 from bench.models.blueprint import MAX_PARAMETERS
 from bench.params import Family, Params

@@ -1,16 +1,19 @@
 """What a stored study is about, and the check that a later run is about the same."""
 
 import zipfile
+from collections.abc import Collection
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from bench.atomic import atomic_path, write_atomically
-from bench.data.dataset import Dataset
+from bench.data.dataset import Dataset, load_dataset
+from bench.data.samples import INFERRED, Columns
 from bench.data.split import Split
 from bench.errors import UserError
 from bench.params import Family, Frozen
+from bench.progress import Progress
 from bench.shell import shell_words
 from bench.space import Domain, ends_or_choices, widens
 from bench.spec import AimSpec
@@ -26,6 +29,7 @@ class Manifest(Frozen):
     data: DataSummary
     test_path: Path | None
     group_by: str | None
+    columns: Columns = INFERRED
     settings: dict[str, str | float | None]
     """Those that give a trial's score its meaning, by the names that the user knows."""
     aim: AimSpec
@@ -44,6 +48,11 @@ class Manifest(Frozen):
     def write(self, folder: StudyFolder) -> None:
         write_atomically(folder.manifest, self.model_dump_json(indent=2))
 
+    def load_data(self, source: Path, progress: Progress, only: Collection[str] = ()) -> Dataset:
+        return load_dataset(
+            source, test_path=self.test_path, group_by=self.group_by, columns=self.columns, only=only, progress=progress
+        )
+
     def require_continued_by(self, new: "Manifest") -> None:
         if change := self._change_to(new):
             raise UserError(
@@ -55,7 +64,8 @@ class Manifest(Frozen):
         if new.data.fingerprint != self.data.fingerprint:
             before, now = (sum(manifest.data.audit.class_counts.values()) for manifest in (self, new))
             detail = f"{before:,} images then, {now:,} now" if before != now else "images, labels, groups or sides"
-            return f"its data has changed ({detail})"
+            reading = ", or release 0.1.0 read it differently" * (not self.data.audit.layout)
+            return f"its data has changed ({detail}){reading}"
         for name, value in new.settings.items():
             if value != self.settings.get(name):
                 return f"{name} was {_shown(self.settings.get(name))} and is now {_shown(value)}"
@@ -101,3 +111,12 @@ def count_test_use(folder: StudyFolder) -> int:
     stored = Manifest.read(folder)
     stored.model_copy(update={"test_uses": stored.test_uses + 1}).write(folder)
     return stored.test_uses + 1
+
+
+def as_when_stored(dataset: Dataset, manifest: Manifest, folder: StudyFolder, progress: Progress) -> Dataset:
+    """Without the photos that only a later release can read, so that they do not end the study."""
+    unreadable = manifest.data.audit.unreadable.count
+    if dataset.fingerprint == manifest.data.fingerprint or dataset.audit.unreadable.count >= unreadable:
+        return dataset
+    earlier = manifest.load_data(dataset.source, progress, only=read_sides(folder))
+    return earlier if earlier.audit.unreadable.count == unreadable else dataset

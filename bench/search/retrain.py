@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data.dataset import load_dataset
 from bench.errors import UserError
 from bench.export.bundle import read_description, write_model
 from bench.progress import Progress
@@ -18,7 +17,7 @@ from bench.search.cost import CostModel
 from bench.search.finals import Model, measure_latency
 from bench.search.last_fit import fit_again
 from bench.search.listed import prepare
-from bench.search.manifest import Manifest, count_test_use, read_split
+from bench.search.manifest import Manifest, as_when_stored, count_test_use, read_split
 from bench.search.operating_point import set_threshold
 from bench.search.shipping import assemble, describe
 from bench.search.store import read_trials
@@ -63,9 +62,10 @@ def _reopened(folder: StudyFolder, trial: int, progress: Progress) -> Iterator[t
         if not source.exists():
             raise unusable
         with closing(LocalPool(None, "auto", "auto")) as pool:
-            dataset = load_dataset(source, test_path=manifest.test_path, group_by=manifest.group_by, progress=progress)
+            dataset = as_when_stored(manifest.load_data(source, progress), manifest, folder, progress)
             if dataset.fingerprint != manifest.data.fingerprint:
                 raise unusable
+            dataset.scale_by(manifest.data.audit.brightness)
             run = manifest.run.model_copy(update={"precision": pool.open().precision})
             watcher = Watcher()
             watcher.progress = progress  # type: ignore[method-assign, assignment]

@@ -35,7 +35,12 @@ def describe(bench: Workbench, model: Model, scored: Scored | None) -> ModelDesc
         architecture=params.architecture,
         blueprint=bench.blueprint(params),
         classes=data.classes,
-        preprocessing=Preprocessing(size=params.image_size, channels=data.channels, native_size=data.native_size),
+        preprocessing=Preprocessing(
+            size=params.image_size,
+            channels=data.channels,
+            native_size=data.native_size,
+            brightness=data.audit.brightness,
+        ),
         temperature=model.temperature,
         positive=bench.aim.positive,
         threshold=point.threshold if point else None,

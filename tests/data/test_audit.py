@@ -8,14 +8,17 @@ from PIL import Image, ImageEnhance
 from bench.cli import audit as command
 from bench.data.audit import MOST_EXAMPLES, Audit
 from bench.data.dataset import load_dataset
-from bench.data.near_copies import connect, near_copy_groups, signatures
+from bench.data.hashing import connect
+from bench.data.near_copies import find_copies, signatures
 from bench.data.split import split_dataset
 from bench.errors import UserError
 
 
-def count_groups(images):
+def count_groups(images, labels=None):
     images = np.clip(images, 0, 255).astype(np.uint8)
-    return len(set(near_copy_groups(signatures(images, np.full(len(images), 64)))))
+    return len(
+        set(find_copies(signatures(images, np.full(len(images), 64)), np.array(labels or [0] * len(images))).turned)
+    )
 
 
 def save_versions(image, folder, stem):

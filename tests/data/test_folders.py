@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from bench.data import files
+from bench.data import listing
 from bench.data.dataset import load_dataset
 from bench.errors import UserError
 
@@ -126,6 +126,6 @@ def test_a_zip_writes_nothing_and_has_limits(make_folders, tmp_path, monkeypatch
     (tmp_path / "cut.zip").write_bytes((tmp_path / "odd.zip").read_bytes()[:-40])
     with pytest.raises(UserError, match="not a whole zip"):
         load_dataset(tmp_path / "cut.zip")
-    monkeypatch.setattr(files, "MAX_ARCHIVE_BYTES", 100)
+    monkeypatch.setattr(listing, "MAX_ARCHIVE_BYTES", 100)
     with pytest.raises(UserError, match="past the limits"):
         load_dataset(tmp_path / "odd.zip")

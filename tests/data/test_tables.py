@@ -9,7 +9,7 @@ from bench.data import files
 from bench.data.dataset import load_dataset
 from bench.data.inputs import list_inputs
 from bench.data.preprocess import load_square
-from bench.data.tables import read_rows
+from bench.data.readers.delimited import read_rows
 from bench.errors import UserError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 4, 4), np.uint8)

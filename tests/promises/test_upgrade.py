@@ -8,6 +8,7 @@ import sys
 import tarfile
 
 import pytest
+from PIL import Image
 
 import bench
 from tests.studies import BACKBONE, BASELINE, ROOT, SmallStudy, command, draw_stripes, predicted
@@ -36,6 +37,8 @@ def old(request, tmp_path_factory):
         files.extractall(release, filter="data")
     draw_stripes(home / "data/train", noise=120)
     draw_stripes(home / "data/test", (30, 30), seed=1, noise=120)
+    # That release left out a photo with damaged EXIF, which is now read.
+    Image.effect_noise((16, 16), 50).save(home / "data/train/down/exif.png", exif=b"garbled!garbled!")
     study = SmallStudy(home, home / "data")
     study.append(BACKBONE + "fine_tune = []\n" + BASELINE)
     program = STORING.format(root=str(ROOT / "bench"), studies=STUDIES)
@@ -49,7 +52,7 @@ def test_a_stored_study_and_its_model_report_export_predict_and_go_on(old, famil
         labels = [row["label"] for row in csv.DictReader(file)]
     folder, trials = old.folder(family), old.trials(family)
     before = folder.read_summary()
-    assert before.format_version == 1
+    assert before.format_version == before.data.audit.unreadable.count == 1
 
     report = command("report", "--study", family, "--results", old.results)
     after = folder.read_summary()

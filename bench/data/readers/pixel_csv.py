@@ -7,17 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from bench.data.samples import PixelTable, Sample, class_name
-from bench.data.sides import side_of_file
-from bench.data.tables import (
+from bench.data.readers.delimited import (
     GROUP_COLUMNS,
     LABEL_COLUMNS,
     SPLIT_COLUMNS,
     DelimitedText,
     column_key,
     find_column,
+    named_column,
     parse_side,
 )
+from bench.data.samples import PixelTable, Sample, class_name
+from bench.data.sides import side_of_file
 from bench.errors import UserError
 
 OTHER_COLUMNS = ("", "id", "index", "unnamed0", "imageid", *LABEL_COLUMNS, *SPLIT_COLUMNS, *GROUP_COLUMNS)
@@ -40,8 +41,8 @@ class _Columns:
     group: int | None
 
 
-def read_pixel_csv(text: DelimitedText) -> PixelTable:
-    columns = _find_columns(text)
+def read_pixel_csv(text: DelimitedText, label_column: str | None) -> PixelTable:
+    columns = _find_columns(text, label_column)
     blank = f' \t\r\n"{text.delimiter}'
     start = columns.first_line
     numbers = [number for number, line in enumerate(text.lines[start - 1 :], start) if line.strip(blank)]
@@ -62,7 +63,10 @@ def read_pixel_csv(text: DelimitedText) -> PixelTable:
         )
     ]
     values = records["pixels"][:, columns.order] if columns.order else records["pixels"]
-    return PixelTable(samples, _arrange(values, columns.shape))
+    labels = "no labels" if columns.label is None else f"the labels in column {columns.label + 1}"
+    pixels = f"the pixels in {columns.pixels.start + 1} to {columns.pixels.stop}"
+    layout = f"rows of pixels in {text.name}, with {labels} and {pixels}"
+    return PixelTable(samples, _arrange(values, columns.shape), layout)
 
 
 def _is_number(cell: str) -> bool:
@@ -89,7 +93,7 @@ def _square(values: int) -> tuple[int, int, int] | None:
     return None
 
 
-def _find_columns(text: DelimitedText) -> _Columns:
+def _find_columns(text: DelimitedText, label_column: str | None) -> _Columns:
     head = text.head()
     position = next((index for index, (_, cells) in enumerate(head) if _is_data(cells)), None)
     if position is None:
@@ -106,6 +110,12 @@ def _find_columns(text: DelimitedText) -> _Columns:
     else:
         filled = max(index for _, cells in head[position:] for index, cell in enumerate(cells) if cell) + 1
         label, pixels = None, list(range(min(filled, len(first))))
+    if label_column:
+        if (label := named_column(header or [""] * len(first), label_column)) is None:
+            raise UserError(
+                f"--label-column {label_column} is no column of {text.name}: give a title, or a number from 1."
+            )
+        pixels = [column for column in pixels if column != label]
     if label is None and _square(len(pixels) - 1):
         label = pixels.pop(0)
     shape = _square(len(pixels))

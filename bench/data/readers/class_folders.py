@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from bench.data.files import Listing
 from bench.data.samples import Photos, Sample, class_name
-from bench.data.sides import SIDE_WORDS, TRAIN, UNASSIGNED, side_named_by
+from bench.data.sides import PLAIN_FOLDER_WORDS, SIDE_WORDS, TRAIN, UNASSIGNED, side_named_by, side_of_folder
 from bench.errors import UserError
 
 Folder = tuple[str, ...]
@@ -15,20 +15,19 @@ def read_class_folders(listing: Listing, known_classes: Collection[str] = ()) ->
     images = [(file.name.rpartition("/")[0], file) for file in listing.files if file.is_image]
     folders = {name: _parts(name) for name in {name for name, _ in images}}
     places = _place_folders(set(folders.values()), known_classes)
-    photos = Photos()
+    photos = Photos(layout="a folder for each class")
     for name, file in images:
         if place := places.get(folders[name]):
             side, depth = place
             label, *inner = folders[name][depth:]
-            photos.files.append(file)
-            photos.samples.append(Sample(file.name, label, side, "", inner[0] if inner else ""))
+            photos.add(file, Sample(file.name, label, side, "", inner[0] if inner else ""))
         else:
             photos.ignored.append(f"{file.name} (in no class folder)")
     parents = {folder[:depth] for folder, (side, depth) in places.items() if side <= TRAIN}
     classes = {folder[: depth + 1] for folder, (_, depth) in places.items()}
     for name in listing.empty_folders:
         if _parts(name)[:-1] in parents and not known_classes and side_named_by(_parts(name)[-1]) == UNASSIGNED:
-            raise UserError(f"The class folder {name} is empty: add photos to it, or remove it.")
+            photos.fault = UserError(f"The class folder {name} is empty: add photos to it, or remove it.")
     others = {_parts(file.name.rpartition("/")[0]) for file in listing.files if not file.is_image}
     photos.ignored += [
         f"{'/'.join(folder)}/ (no image in a known format)"
@@ -36,6 +35,17 @@ def read_class_folders(listing: Listing, known_classes: Collection[str] = ()) ->
         if folder and folder[:-1] in parents
     ]
     return _with_sides_inside_classes(photos)
+
+
+def is_plain(folder: str) -> bool:
+    """Whether its name tells what it holds or its side, and no class."""
+    return folder.lower() in PLAIN_FOLDER_WORDS or side_of_folder(folder) != UNASSIGNED
+
+
+def are_splits(classes: Collection[str]) -> bool:
+    """`bus`, `train` and `tram` are classes. `train` beside `test` is none."""
+    strict, loose = ({side_of(name) for name in classes} for side_of in (side_of_folder, side_named_by))
+    return len(strict - {UNASSIGNED}) > 1 or (len(loose) > 1 and UNASSIGNED not in loose)
 
 
 def _parts(folder: str) -> Folder:
@@ -75,7 +85,11 @@ def _place_folders(folders: set[Folder], known_classes: Collection[str]) -> dict
         if has_splits and name not in named:
             continue
         class_depth = _unwrap(branches[name], depth + 1, classes) if name in named else depth
-        classes |= _names_at(branches[name], class_depth)
+        found = _names_at(branches[name], class_depth)
+        # `test/images/` holds photos without labels.
+        if named.get(name, TRAIN) > TRAIN and not found & classes and all(map(is_plain, found)):
+            continue
+        classes |= found
         for folder in branches[name]:
             if len(folder) > class_depth:
                 places[folder] = named.get(name, UNASSIGNED), class_depth

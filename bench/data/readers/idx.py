@@ -34,7 +34,7 @@ def read_idx(images_file: StoredFile, labels_file: StoredFile | None) -> PixelTa
             )
     side = side_of_file(images_file.name)
     samples = [Sample(f"{images_file.name}:{row}", label, side) for row, label in enumerate(labels, 1)]
-    return PixelTable(samples, images[..., None])
+    return PixelTable(samples, images[..., None], "IDX files")
 
 
 def _read_array(file: StoredFile, dimensions: int) -> np.ndarray:

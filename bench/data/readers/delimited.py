@@ -17,7 +17,7 @@ Row = tuple[int, list[str]]
 HEAD_ROWS = 30
 """Titles and the header must be within this many rows of the top."""
 HEAD_BYTES = 1 << 16
-LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "target")
+LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "target", "choice")
 SPLIT_COLUMNS = ("split", "set", "subset")
 GROUP_COLUMNS = ("group", "groupid")
 
@@ -44,6 +44,11 @@ class DelimitedText:
         if b"\0" in content:
             raise UserError(f'{self.name} is not plain text: save it as "CSV UTF-8".')
         self.delimiter = max(",;\t", key=self._regularity)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the delimiter cuts most of the first rows alike."""
+        return 2 * self._regularity(self.delimiter)[0] > sum(bool(line.strip()) for line in self.lines[:HEAD_ROWS])
 
     def rows(self) -> Iterator[Row]:
         reader = csv.reader(self.lines, delimiter=self.delimiter, skipinitialspace=True)
@@ -79,6 +84,15 @@ def find_column(header: Sequence[str], titles: Iterable[str]) -> int | None:
     """The position of the first of `titles` that the header has."""
     keys = [column_key(cell) for cell in header]
     return next((keys.index(title) for title in titles if title in keys), None)
+
+
+def named_column(header: Sequence[str], name: str) -> int | None:
+    """The one that a user means by a title, or by a number from 1."""
+    if name in header:
+        return header.index(name)
+    if name.isdecimal() and 1 <= int(name) <= len(header):
+        return int(name) - 1
+    return find_column(header, [column_key(name)] if column_key(name) else [])
 
 
 def parse_side(cell: str, where: str, default: int = UNASSIGNED) -> int:
