@@ -22,16 +22,20 @@ BOOKKEEPING = (
     *("annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement"),  # Label Studio's
 )
 ON, OFF = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
+FLAGS = ON | OFF
 MOST_NAMED = 12
+ROBOFLOW_TABLE = "_classes.csv"
+"""Every column after the first is a class, whatever it is called."""
 
 
 @dataclass(frozen=True)
 class LabelColumns:
     columns: tuple[int, ...]
-    """One of labels, or several that are one-hot."""
+    is_one_hot: bool = False
+    """A column for each class. Otherwise there is one column, of labels."""
 
     def describe(self, titles: Sequence[str]) -> str:
-        if len(self.columns) == 1:
+        if not self.is_one_hot:
             return f"column {titles[self.columns[0]]!r}"
         shown = ", ".join(titles[column] for column in self.columns[:MOST_NAMED])
         return f"the one-hot columns '{shown}{', …' * (len(self.columns) > MOST_NAMED)}'"
@@ -40,9 +44,13 @@ class LabelColumns:
         """Of its rows. What the user has chosen is not second-guessed."""
         if not is_chosen:
             require_no_boxes(table.file.name, table.titles)
-        if len(self.columns) == 1:
+        if not self.is_one_hot:
             cells = [(line, row[self.columns[0]]) for line, row in table.rows]
             return single_labels(table.file.name, table.titles[self.columns[0]], cells, is_chosen)
+        for line, row in table.rows:
+            if odd := [column for column in self.columns if row[column].lower() not in FLAGS]:
+                where = f"{table.file.name}, line {line}: {table.titles[odd[0]]} is {row[odd[0]]!r}"
+                raise UserError(f"{where}, and a one-hot column holds 0 or 1. Mend it, or see --label-column.")
         # Roboflow gives its unlabelled images a column of their own.
         classes = [column for column in self.columns if column_key(table.titles[column]) != "unlabeled"]
         lit = [(line, [table.titles[c] for c in classes if row[c].lower() in ON]) for line, row in table.rows]
@@ -58,7 +66,13 @@ def named_labels(table: PhotoList, wanted: str | None) -> LabelColumns | None:
         if (column := named_column(titles, wanted)) is not None:
             return LabelColumns((column,))
         columns = [named_column(titles, name.strip()) for name in wanted.split(",")]
-        return None if None in columns else LabelColumns(tuple(column for column in columns if column is not None))
+        return (
+            None if None in columns else LabelColumns(tuple(column for column in columns if column is not None), True)
+        )
+    if table.file.name.rpartition("/")[2] == ROBOFLOW_TABLE:
+        return LabelColumns(
+            tuple(column for column, title in enumerate(titles) if title and column != table.path), True
+        )
     if table.has_header:
         column = find_column(titles, LABEL_COLUMNS)
         return None if column is None else LabelColumns((column,))
@@ -77,7 +91,7 @@ def candidate_labels(tables: Sequence[PhotoList]) -> list[LabelColumns]:
         if column == tables[0].path or column_key(title) in BOOKKEEPING:
             continue
         values = {row[column].lower() for row in rows}
-        if values <= ON | OFF:
+        if values <= FLAGS:
             flags.append(column)
         values.discard("")
         is_measured = any(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", value) for value in values)
@@ -85,7 +99,7 @@ def candidate_labels(tables: Sequence[PhotoList]) -> list[LabelColumns]:
             repeating.append(column)
     if len(flags) < 2:
         return [LabelColumns((column,)) for column in repeating]
-    one_hot, others = LabelColumns(tuple(flags)), [column for column in repeating if column not in flags]
+    one_hot, others = LabelColumns(tuple(flags), True), [column for column in repeating if column not in flags]
     # A column that only spells out the flags is no rival to them.
     patterns = [tuple(row[flag] for flag in flags) for row in rows]
     others = [column for column in others if not are_alike(patterns, [row[column] for row in rows])]
