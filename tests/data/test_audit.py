@@ -51,6 +51,36 @@ def test_plain_surfaces_and_look_alikes_stay_apart():
     assert count_groups(np.concatenate([parts, parts[:1] + 5])) == 200
 
 
+def test_bursts_stay_whole_and_look_alikes_of_both_classes_do_not():
+    random = np.random.default_rng(0)
+    scenes = np.kron(random.integers(40, 220, (6, 16, 16)), np.ones((4, 4)))[..., None]
+    frames = np.repeat(scenes, 40, axis=0) + random.normal(0, 10, (240, 64, 64, 1))
+    assert count_groups(frames, [0] * 120 + [1] * 120) == 6
+    assert count_groups(frames, [0, 1] * 120) == 240
+    # A fixed camera under which the faulty parts look different.
+    assert count_groups(frames[:80], [0] * 40 + [1] * 40) == 80
+
+
+@pytest.mark.parametrize("turn", Image.Transpose)
+def test_a_mirrored_or_turned_copy_of_a_test_photo_is_a_leak(make_folders, turn):
+    root = make_folders("train/a", "train/b", "test/a", count=4)
+    Image.open(root / "test/a/0.png").transpose(turn).save(root / "train/a/turned.jpg")
+    audit = load_dataset(root).audit
+    assert audit.turned_copies.count == 1 and audit.leaks.examples == ["train/a/turned.jpg goes with test/a/0.png"]
+
+
+@pytest.mark.parametrize(
+    ("test_names", "leaks"), [(["p0", "p9"], 1), (["p0", "p1"], 0)], ids=["versions", "numbered anew"]
+)
+def test_roboflows_versions_of_a_photo_stay_together(tmp_path, save_photo, test_names, leaks):
+    for side, names in {"train": ["p0", "p1", "p2"], "test": test_names}.items():
+        for label, name in [("b", "p0")] + [("a", name) for name in names]:
+            if label == "a" or side == "train":
+                save_photo(tmp_path / side / label / f"{name}_jpg.rf.0123abcd{len(side)}.jpg")
+    audit = load_dataset(tmp_path).audit
+    assert (audit.exported_copies.count, audit.leaks.count) == (leaks, leaks)
+
+
 def test_one_shape_in_two_colours_is_no_copy():
     shape = np.random.default_rng(0).uniform(0, 200, (64, 64, 1))
     assert count_groups([shape * [1, 0.3, 0.3], shape * [0.3, 1, 0.3]]) == 2

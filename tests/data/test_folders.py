@@ -3,6 +3,7 @@ import unicodedata
 import zipfile
 
 import pytest
+from PIL import Image
 
 from bench.data import listing
 from bench.data.dataset import load_dataset
@@ -129,3 +130,31 @@ def test_a_zip_writes_nothing_and_has_limits(make_folders, tmp_path, monkeypatch
     monkeypatch.setattr(listing, "MAX_ARCHIVE_BYTES", 100)
     with pytest.raises(UserError, match="past the limits"):
         load_dataset(tmp_path / "odd.zip")
+
+
+@pytest.mark.parametrize("folders", [["train", "valid", "test"], ["x/train2017", "x/val2017", "x/extra"]])
+def test_folders_named_for_splits_are_never_classes(make_folders, folders):
+    with pytest.raises(UserError, match="are splits, and nothing labels"):
+        load_dataset(make_folders(*folders))
+
+
+def test_vehicles_and_letters_are_classes_and_spellings_are_not(make_folders):
+    assert load_dataset(make_folders("bus", "train", "tram")).classes == ("bus", "train", "tram")
+    letters = make_folders("train/a", "train/Cat", "test/cat", root="other")
+    assert load_dataset(letters).audit.spellings.examples == ["'cat' is taken for 'Cat'"]
+
+
+def test_an_anomaly_set_is_told_what_would_work(make_folders):
+    root = make_folders("train/good", "test/good", "test/scratch")
+    with pytest.raises(UserError, match=r"only one class, 'good'.*--data on the test/ folder"):
+        load_dataset(root)
+    assert load_dataset(root / "test").classes == ("good", "scratch")
+
+
+@pytest.mark.parametrize("name", ["mask/bad/0.png", "ground_truth/0.png", "bad/0_mask.png"])
+def test_masks_are_left_out_and_photos_of_masks_are_not(make_folders, name):
+    root = make_folders("good", "bad", "with_mask")
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    Image.linear_gradient("L").point(lambda level: 255 * (level > 99)).save(root / name)
+    audit = load_dataset(root).audit
+    assert (audit.class_counts, audit.ignored.examples) == ({"bad": 2, "good": 2, "with_mask": 2}, [f"{name} (a mask)"])

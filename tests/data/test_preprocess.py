@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from bench.data import preprocess
 from bench.data.preprocess import UnreadableImage, load_square, open_upright
@@ -109,3 +109,24 @@ def test_real_files_that_readers_get_wrong(real_data):
     assert {load_square(path, 8, 3).shape for path in files} == {(8, 8, 3)}
     for turned in real_data.glob("formats/exif/*.jpg"):
         assert distance(turned, real_data / "formats/exif/Landscape_1.jpg") < 5
+
+
+def test_sound_pixels_are_read_whatever_their_metadata(corners):
+    text = PngImagePlugin.PngInfo()
+    text.add_text("notes", "x" * 2_000_000, zip=True)
+    small = PngImagePlugin.PngInfo()
+    small.add_text("notes", "sound")
+    # Turned, with a resolution that is text where a fraction belongs.
+    turned = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + bytes.fromhex(
+        "1201030001000000060000001a010200030000003732000000000000"
+    )
+    for file in (
+        saved(corners, "PNG", pnginfo=text),
+        saved(corners, "PNG", icc_profile=bytes(2_000_000)),
+        io.BytesIO(saved(corners, "PNG", pnginfo=small).getvalue().replace(b"sound", b"wrong")),
+        saved(corners, "PNG", exif=b"garbled!garbled!"),
+        saved(corners, "JPEG", exif=b"Exif\0\0garbled!garbled!", dpi=(72, 72)),
+        io.BytesIO(b"\xff\xd8\xff\xe0\0\x06JFIF" + saved(corners, "JPEG").getvalue()[2:]),
+        saved(corners.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=turned),
+    ):
+        assert distance(file, corners) < 8

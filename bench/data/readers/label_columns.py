@@ -25,7 +25,7 @@ ON, OFF = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
 FLAGS = ON | OFF
 MOST_NAMED = 12
 ROBOFLOW_TABLE = "_classes.csv"
-"""Every column after the first is a class, whatever it is called."""
+"""Every column of zeros and ones is a class, whatever it is called."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,12 @@ def named_labels(table: PhotoList, wanted: str | None) -> LabelColumns | None:
             None if None in columns else LabelColumns(tuple(column for column in columns if column is not None), True)
         )
     if table.file.name.rpartition("/")[2] == ROBOFLOW_TABLE:
-        return LabelColumns(
-            tuple(column for column, title in enumerate(titles) if title and column != table.path), True
-        )
+        flags = [
+            c
+            for c, title in enumerate(titles)
+            if title and any(row[c].lower() in FLAGS - {""} for _, row in table.rows)
+        ]
+        return LabelColumns(tuple(flags), True) if flags else None
     if table.has_header:
         column = find_column(titles, LABEL_COLUMNS)
         return None if column is None else LabelColumns((column,))

@@ -76,7 +76,8 @@ def _as_path(cell: str) -> str:
     if "://" in path or path.startswith("/data/"):
         # Label Studio's local storage names the file in its query.
         return unquote(path.partition("?d=")[2] or path.partition("?")[0])
-    return path
+    # pandas writes whole numbers so, once a column has had a gap.
+    return path.removesuffix(".0") if path.removesuffix(".0").isdecimal() else path
 
 
 def _nearest(files: list[StoredFile], table: StoredFile) -> list[StoredFile]:

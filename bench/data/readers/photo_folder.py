@@ -1,5 +1,6 @@
 """A folder or archive of photos: weighs what its tables say against what its folders say."""
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -37,7 +38,12 @@ def read_by_tables(listing: Listing, by_folder: Photos, columns: Columns) -> Pho
     """None if the folders are to label the photos."""
     finder = PhotoFinder(lambda: listing.files, are_listed=True)
     classes = {sample.name: sample.label for sample in by_folder.samples} if _has_classes(by_folder) else {}
-    tables = _photo_lists(listing, finder, columns, classes)
+    try:
+        tables = _photo_lists(listing, finder, columns, classes)
+    except UserError:
+        if columns.label != BY_FOLDER:
+            raise
+        return None
     if labelled := with_named_labels(tables, columns):
         photos = read_labelled(labelled, finder, columns)
     elif columns.label == BY_FOLDER:
@@ -71,6 +77,12 @@ def _photo_lists(listing: Listing, finder: PhotoFinder, columns: Columns, classe
     for file in listing.files:
         if file.is_image or not may_list_photos(file.name):
             continue
+        if (
+            not file.size
+            and is_delimited(file.name)
+            and re.search(r"label|class|metadata|annotation", _stem(file), re.I)
+        ):
+            raise UserError(f"{file.name} is empty: export it again, or remove it.")
         is_plain_text = not is_delimited(file.name)
         if is_plain_text and (_stem(file) in stems or not labels.isdisjoint(file.name.split("/")[:-1])):
             continue
@@ -109,6 +121,7 @@ def _inferred(
         with suppress(UserError):
             labelled = with_inferred_labels(tables)
             if not labelled or agrees_with_folders(read_labelled(labelled, finder, columns), classes):
+                by_folder.layout += f"; {name} lists the photos too, with {'the same' if labelled else 'no'} labels"
                 return None
         raise UserError(
             f"Both {name} and the folders in {'/'.join(above)}/ may give the classes: choose with --label-column, as "
@@ -147,6 +160,12 @@ def _checked_folders(listing: Listing, photos: Photos, columns: Columns) -> Phot
         raise UserError(
             f"The folders {', '.join(classes[:5])} are splits, and nothing labels the photos in them: add a folder "
             "for each class inside each, or a CSV of path,label."
+        )
+    tables = [file.name for file in files if is_delimited(file.name)]
+    if tables and len(classes) == 1 and is_plain(classes[0]):
+        raise UserError(
+            f"The photos in {classes[0]}/ have no classes, and {tables[0]} gives none: it needs a column of their "
+            "names and one of labels. Name those with --path-column and --label-column."
         )
     if photos.fault:
         raise photos.fault

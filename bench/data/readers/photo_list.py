@@ -100,6 +100,8 @@ def as_photo_list(file: StoredFile, finder: PhotoFinder, columns: Columns) -> Ph
     head = read_rows_of(file, only_head=True)
     rows = head.rows[:HEAD_ROWS]
     start = 1 if head.has_header else _first_data_row(rows, file, finder, columns)
+    if start and start == len(rows) and find_column(rows[-1][1], LABEL_COLUMNS) is not None:
+        raise UserError(f"{file.name} has a header and no rows: export it again, or remove it.")
     if start is None or not rows[start:]:
         return None
     above = [
