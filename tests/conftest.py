@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import bench.families  # noqa: F401 (registers the parameter types)
 from tests.studies import SmallStudy, draw_stripes
 
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 import bench
 from bench.cli import main
-from bench.search.store import read_trials
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
+from bench.store.trials import read_trials
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, str(ROOT / "run_bench.py")]

@@ -11,8 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from bench.errors import UserError
-from bench.locations import DEFAULT_RESULTS
+from bench.system.errors import UserError
+from bench.system.locations import DEFAULT_RESULTS
 
 STARTED = time.time()
 COMMANDS = {

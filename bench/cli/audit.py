@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from bench.cli import add_column_options
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,12 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from bench.atomic import atomic_path
-    from bench.cli.bars import progress_bars
     from bench.data.audit import MOST_EXAMPLES
     from bench.data.dataset import load_dataset
     from bench.data.grid import sample_grid
     from bench.data.samples import Columns
+    from bench.report.audit import audit_findings, audit_lines
+    from bench.report.bars import progress_bars
+    from bench.system.atomic import atomic_path
 
     if args.grid and args.grid.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UserError(f"--grid {args.grid} names no picture: end it in .png or .jpg.")
@@ -30,8 +31,8 @@ def run(args: argparse.Namespace) -> None:
         dataset = load_dataset(
             args.path, test_path=args.test_data, group_by=args.group_by, columns=columns, progress=progress
         )
-    print(*dataset.audit.lines(examples=0), sep="\n")
-    for title, finding in dataset.audit.findings().items():
+    print(*audit_lines(dataset.audit, examples=0), sep="\n")
+    for title, finding in audit_findings(dataset.audit).items():
         more = f", the first {MOST_EXAMPLES}" if finding.count > MOST_EXAMPLES else ""
         print(f"\n{title}{more}:", *finding.examples, sep="\n  ")
     if args.grid is None:

@@ -16,10 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from bench.cli.bars import progress_bars
-    from bench.export.standalone import export_model
-    from bench.export.wording import GENERATED, test_sentences
-    from bench.report.notation import one_line
+    from bench.predict.drawing import GENERATED_MODEL
+    from bench.report.bars import progress_bars
+    from bench.report.predictions import score_sentences
+    from bench.study.export import export_model
+    from bench.system.notation import one_line
 
     pick = (args.pick or "best") if args.trial is None else args.trial
     with progress_bars() as progress:
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     description = export.description
     print(f"Exported trial {description.trial}, {description.architecture}, to {args.out}")
     print(description.training)
-    print(*map(one_line, test_sentences(description)), sep="\n")
+    print(*map(one_line, score_sentences(description)), sep="\n")
     if description.generated_data:
-        print(GENERATED)
+        print(GENERATED_MODEL)
     print(f"ONNX and torch agree to {export.difference:.1e}. {args.out / 'README.md'} says how to use it.")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from bench.cli import add_column_options
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,13 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from bench.atomic import write_atomically
-    from bench.cli.bars import progress_bars
+    from bench.config.options import name_of_data
     from bench.data.dataset import load_dataset
     from bench.data.samples import Columns
-    from bench.options import name_of_data
-    from bench.shell import shell_words
-    from bench.study_template import fitted_study_file
+    from bench.report.audit import audit_lines
+    from bench.report.bars import progress_bars
+    from bench.study.template import fitted_study_file
+    from bench.system.atomic import write_atomically
+    from bench.system.shell import shell_words
 
     out = args.out or Path(f"{name_of_data(args.path)}.toml")
     if out.exists():
@@ -33,5 +34,5 @@ def run(args: argparse.Namespace) -> None:
             args.path, test_path=args.test_data, group_by=args.group_by, columns=columns, progress=progress
         )
     write_atomically(out, fitted_study_file(dataset, out, args.test_data, args.group_by, columns))
-    print(*dataset.audit.lines(), sep="\n")
+    print(*audit_lines(dataset.audit), sep="\n")
     print(f"\nWrote {out}. Edit it, and run it with: --study {shell_words([str(out)])}")

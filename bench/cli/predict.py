@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench.cli import add_column_options
-from bench.errors import UserError
-from bench.progress import Progress
+from bench.system.errors import UserError
+from bench.system.progress import Progress
 
 if TYPE_CHECKING:
     from bench.data.inputs import Input
-    from bench.export.model import Model
+    from bench.predict.model import Model
 
 QUIET_SECONDS = 1
 SMALLEST_TILE = 8
@@ -37,10 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bench.data.inputs import list_inputs
     from bench.data.samples import Columns
-    from bench.export.model import load_model
     from bench.export.ownership import check_csv_target, check_picture_target
-    from bench.export.runtime import OnnxRuntime
-    from bench.export.terminal import model_notes
+    from bench.predict.model import load_model
+    from bench.predict.runtime import OnnxRuntime
+    from bench.report.predictions import model_notes
 
     if args.tile_size is not None and args.tile_size < SMALLEST_TILE:
         raise UserError(f"--tile-size {args.tile_size} is too small: give {SMALLEST_TILE} pixels or more.")
@@ -64,15 +64,15 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _predict_images(model: "Model", inputs: list["Input"], args: argparse.Namespace) -> None:
-    from bench.export.predictions import classify, write_predictions
-    from bench.export.terminal import prediction_summary, prediction_table
+    from bench.predict.predictions import classify, write_predictions
+    from bench.report.predictions import prediction_summary, prediction_table
 
     with _progress_of_long_work() as progress:
         predictions = classify(model, inputs, args.threshold, progress, _name_unreadable)
     _count_unreadable(len(predictions.inputs), len(inputs))
     # Files first, since printing ends the command when its reader, such as `head`, has gone.
     if args.show:
-        from bench.export.photo_sheet import draw_predictions
+        from bench.predict.photo_sheet import draw_predictions
 
         draw_predictions(args.show, model, predictions)
     if args.csv:
@@ -84,9 +84,9 @@ def _predict_images(model: "Model", inputs: list["Input"], args: argparse.Namesp
 
 
 def _predict_tiles(model: "Model", inputs: list["Input"], args: argparse.Namespace) -> None:
-    from bench.export.terminal import tile_summary
-    from bench.export.tile_map import draw_tiles
-    from bench.export.tiles import classify_tiles, write_tiles
+    from bench.predict.tile_map import draw_tiles
+    from bench.predict.tiles import classify_tiles, write_tiles
+    from bench.report.predictions import tile_summary
 
     tile = (args.tile_size, args.tile_size) if args.tile_size else model.description.preprocessing.native_size
     with _progress_of_long_work() as progress:
@@ -103,7 +103,7 @@ def _predict_tiles(model: "Model", inputs: list["Input"], args: argparse.Namespa
 
 @contextmanager
 def _progress_of_long_work() -> Iterator[Progress]:
-    from bench.cli.bars import progress_bars
+    from bench.report.bars import progress_bars
 
     start = time.monotonic()
     with progress_bars() as progress:
@@ -116,7 +116,7 @@ def _progress_of_long_work() -> Iterator[Progress]:
 
 
 def _warn(text: str) -> None:
-    from bench.report.notation import one_line
+    from bench.system.notation import one_line
 
     print(one_line(text), file=sys.stderr)
 

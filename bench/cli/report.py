@@ -4,11 +4,11 @@ import argparse
 from typing import TYPE_CHECKING
 
 from bench.cli import add_results_option
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 if TYPE_CHECKING:
-    from bench.study_folder import StudyFolder
-    from bench.summary import Summary
+    from bench.store.study_folder import StudyFolder
+    from bench.store.summary import Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
 
     from bench.report.files import write_comparison
     from bench.report.terminal import print_comparison, print_summary
-    from bench.study_folder import StudyFolder
+    from bench.store.study_folder import StudyFolder
 
     folders = list(dict.fromkeys(StudyFolder.existing(args.results, name) for name in args.study))
     if len(folders) == 1:
@@ -49,10 +49,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _rank_again(folder: "StudyFolder", tolerance: float | None) -> "Summary":
-    from bench.publication import publishing
     from bench.report.files import write_reports
     from bench.report.ranking import rank_stored
-    from bench.study_folder import StudyFolder, locked
+    from bench.store.study_folder import StudyFolder, locked
+    from bench.system.publication import publishing
 
     with locked(folder):
         summary, trials = rank_stored(folder, tolerance)

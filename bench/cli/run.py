@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     aim("--tolerance", type=float, metavar="POINTS", help="how far behind the fastest pick may be (default: 1)")
 
     search = parser.add_argument_group("search").add_argument
-    search("--family", choices=["cnn", "pretrained"], help="search only this family (default: both)")
+    search("--family", metavar="NAME", help="search only this family, such as cnn or pretrained (default: all)")
     search("--baselines", action=argparse.BooleanOptionalAction, help="train the baselines however long they take")
     search("--from", dest="from_study", metavar="STUDY", help="start from that study's finalists and split")
     search("--seed", type=int, metavar="N", help="of the split, the sampling and the training (default: 0)")
@@ -48,9 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from bench.cli.display import run_displayed
-    from bench.options import Options
-    from bench.validation import validated
+    from bench.config.options import Options
+    from bench.config.validation import validated
+    from bench.study.run import run_displayed
 
     options = validated(Options, {name: value for name, value in vars(args).items() if value is not None}, "Options")
     run_displayed(options, STARTED, "python run_bench.py" if sys.argv[0].endswith(".py") else "run-bench")

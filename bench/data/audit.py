@@ -5,14 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from bench.data.sides import SIDE_NAMES, TRAIN
-from bench.data.split import latest_in_group
+from bench.data.split_names import SIDE_NAMES, TRAIN, latest_in_group
 
 MOST_EXAMPLES = 20
-EXAMPLES_A_LINE = 2
-CLASSES_A_LINE = 10
-SMALL_CLASS = 10
-IMBALANCE = 3
+Sets = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""For each row, the first of its exact, near, turned and exported copies, and of its group, which joins them all."""
 
 
 class Finding(BaseModel):
@@ -54,88 +51,11 @@ class Audit(BaseModel):
     user_groups: int = 0
     largest_group: int = 1
 
-    def lines(self, examples: int = EXAMPLES_A_LINE) -> list[str]:
-        """Plain sentences. They hold the user's file names, so they are not markup."""
-        lines = [*[f"Read as {self.layout}."] * bool(self.layout), *self._balance(), self._sizes()]
-        if self.brightness:
-            lines.append(
-                "Float and 16-bit images are scaled from {:g} (black) to {:g} (white).".format(*self.brightness)
-            )
-        if self.given_counts:
-            sides = ", ".join(f"{count:,} {side}" for side, count in self.given_counts.items())
-            lines.append(f"The data's own split is kept: {sides}.")
-        if self.user_groups:
-            lines.append(f"Named groups, each kept on one side: {self.user_groups:,}.")
-        for title, finding in self.findings().items():
-            shown = finding.examples[:examples]
-            more = f"; and {finding.count - len(shown):,} more" if finding.count > len(shown) else ""
-            lines.append(f"{title}: {finding.count:,}" + (f" ({'; '.join(shown)}{more})." if shown else "."))
-        if self.look_alikes:
-            lines.append(
-                f"{self.look_alikes:,} images are much alike, as under a fixed camera, and are not taken for copies. "
-                "If some show the same object, name those with --group-by."
-            )
-        copies = self.exact_copies, self.near_copies, self.turned_copies, self.exported_copies
-        if self.largest_group > 1:
-            lines.append(f"The largest group that is kept on one side has {self.largest_group:,} images.")
-        if not (self.unreadable.count or self.look_alikes or any(finding.count for finding in copies)):
-            lines.append("No unreadable files and no copies were found.")
-        return lines
-
-    def findings(self) -> dict[str, Finding]:
-        """Those that are not empty, by their titles."""
-        titled = {
-            "Unreadable files, left out": self.unreadable,
-            "Not used": self.ignored,
-            "Exact copies, kept on one side": self.exact_copies,
-            "Near copies, kept on one side": self.near_copies,
-            "Mirrored or turned copies, kept on one side": self.turned_copies,
-            "Versions of one photo by their names, kept on one side": self.exported_copies,
-            "Labels that differ only in case": self.spellings,
-            "Sets of copies with conflicting labels": self.conflicts,
-            "Leaks into the data's own validation or test set, left out": self.leaks,
-        }
-        return {title: finding for title, finding in titled.items() if finding.count}
-
-    def _balance(self) -> list[str]:
-        counts = self.class_counts
-        if not counts:
-            return []
-        fewest, most = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
-        detail = ", ".join(f"{name} ({count:,})" for name, count in counts.items())
-        if len(counts) > CLASSES_A_LINE:
-            spread = f"from {counts[fewest]:,} in {fewest} to {counts[most]:,} in {most}"
-            detail = spread if counts[fewest] < counts[most] else f"{counts[most]:,} each"
-        lines = [f"{sum(counts.values()):,} images in {len(counts):,} classes: {detail}."]
-        if counts[most] >= IMBALANCE * counts[fewest]:
-            lines.append(f"Unbalanced: {most} has {counts[most] / counts[fewest]:.0f} times the images of {fewest}.")
-        if small := [name for name, count in counts.items() if count < SMALL_CLASS]:
-            names = ", ".join(small[:CLASSES_A_LINE]) + (" and more" if len(small) > CLASSES_A_LINE else "")
-            lines.append(f"Classes with fewer than {SMALL_CLASS} images, whose scores will say little: {names}.")
-        return lines
-
-    def _sizes(self) -> str:
-        smallest, median, largest = (f"{w}×{h}" for w, h in (self.smallest_size, self.median_size, self.largest_size))
-        colour = "Grey" if self.channels == 1 else "Colour"
-        if smallest == median == largest:
-            return f"{colour}, {median} pixels."
-        return f"{colour}, from {smallest} to {largest} pixels, typically {median}."
-
 
 def audit_rows(
-    *,
-    names: Sequence[str],
-    classes: Sequence[str],
-    labels: np.ndarray,
-    given: np.ndarray,
-    sizes: np.ndarray,
-    identical: np.ndarray,
-    similar: np.ndarray,
-    turned: np.ndarray,
-    exported: np.ndarray,
-    groups: np.ndarray,
+    names: Sequence[str], classes: Sequence[str], labels: np.ndarray, given: np.ndarray, sizes: np.ndarray, sets: Sets
 ) -> Audit:
-    """From `identical` on, each gives each row the first row of its set. `groups` joins them all."""
+    identical, similar, turned, exported, groups = sets
     rows = np.arange(len(names))
     latest = latest_in_group(groups, given)
     holder = np.zeros(len(rows), np.int64)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bench.data.preprocess import usual_white
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 LEVELS = np.dtype([("bits", np.int8), ("extremes", np.float64, (2,)), ("bulk", np.float64, (2,))])
 """Of one image. `bits` is 0 for an 8-bit one, and `bulk` is without the outermost thousandth at each end."""

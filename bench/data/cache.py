@@ -14,10 +14,10 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import DTypeLike
 
-from bench.array_file import ArrayFile
-from bench.atomic import atomic_path
-from bench.errors import UserError
-from bench.locations import cache_folder
+from bench.system.array_file import ArrayFile
+from bench.system.atomic import atomic_path
+from bench.system.errors import UserError
+from bench.system.locations import cache_folder
 
 DEFAULT_CAP_GB = 20
 BYTES_BETWEEN_EVICTIONS = 1 << 28

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.atomic import atomic_path
 from bench.data.audit import Audit, Finding, audit_rows
 from bench.data.hashing import connect
 from bench.data.near_copies import find_copies
 from bench.data.samples import Sample, class_key
 from bench.data.scan import Scan
-from bench.data.sides import SIDE_NAMES, TRAIN
 from bench.data.source_names import source_names
-from bench.errors import UserError
+from bench.data.split_names import SIDE_NAMES, TRAIN
+from bench.system.atomic import atomic_path
+from bench.system.errors import UserError
 
 MAX_CLASSES = 10_000
 ARRAYS = ("positions", "labels", "digests", "groups", "given", "levels")
@@ -138,18 +138,8 @@ def build_catalogue(samples: Sequence[Sample], scan: Scan, ignored: Sequence[str
     exported, related = (_first_of_name(names) for names in (source_names(rows), [row.group for row in rows]))
     groups = connect(len(rows), np.tile(everyone, 3), np.concatenate([turned, exported, related]))
 
-    audit = audit_rows(
-        names=names,
-        classes=classes,
-        labels=labels,
-        given=given,
-        sizes=scan.facts["size"][positions],
-        identical=identical,
-        similar=similar,
-        turned=turned,
-        exported=exported,
-        groups=groups,
-    )
+    sets = identical, similar, turned, exported, groups
+    audit = audit_rows(names, classes, labels, given, scan.facts["size"][positions], sets)
     audit.channels = 1 if scan.facts["grey"][positions].all() else 3
     audit.unreadable, audit.ignored = Finding.of(unreadable), Finding.of(ignored)
     audit.look_alikes = copies.look_alikes

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import marshal
+import math
 import shutil
 import statistics
 import zipfile
@@ -16,8 +17,7 @@ import numpy as np
 import PIL
 from filelock import FileLock
 
-from bench.array_file import ArrayFile
-from bench.atomic import atomic_path
+from bench.config.params import Shape
 from bench.data.audit import Finding
 from bench.data.brightness import brightness_range
 from bench.data.cache import cache_cap, claim_entry, make_room, writing_to_cache
@@ -29,9 +29,11 @@ from bench.data.preprocess import UnreadableImage, opened
 from bench.data.readers.layouts import TableFiles, read_layout
 from bench.data.samples import INFERRED, Columns, Photos, PixelTable, Sample
 from bench.data.scan import LARGE_PIXELS, scan_photos, scan_table
-from bench.data.sides import TEST, TRAIN, UNASSIGNED
-from bench.errors import UserError
-from bench.progress import Progress, no_progress
+from bench.data.split_names import TEST, TRAIN, UNASSIGNED
+from bench.system.array_file import ArrayFile
+from bench.system.atomic import atomic_path
+from bench.system.errors import UserError
+from bench.system.progress import Progress, no_progress
 
 CACHE_VERSION = f"2, Pillow {PIL.__version__}"
 """Raise it when reading, preprocessing or grouping gives other results."""
@@ -67,17 +69,17 @@ class Dataset(Catalogue):
         self.audit.brightness = brightness
         self.store.scale_by(brightness)
 
-    def pixels(self, size: int, rows: np.ndarray | None = None, progress: Progress = no_progress) -> ArrayFile:
-        """A uint8 array of all rows × size × size × channels, in which at least `rows` are filled."""
-        return self.store.fill(size, np.arange(len(self.labels)) if rows is None else rows, progress)
+    def pixels(self, shape: Shape, rows: np.ndarray | None = None, progress: Progress = no_progress) -> ArrayFile:
+        """A uint8 array of all rows × height × width × channels, in which at least `rows` are filled."""
+        return self.store.fill(shape, np.arange(len(self.labels)) if rows is None else rows, progress)
 
-    def decode_seconds(self, size: int, rows: np.ndarray) -> float:
+    def decode_seconds(self, shape: Shape, rows: np.ndarray) -> float:
         """An estimate of the wall time that `pixels` would still take."""
-        return self.store.seconds_to_fill(size, rows)
+        return self.store.seconds_to_fill(shape, rows)
 
-    def thumbnails(self, rows: np.ndarray | Sequence[int], size: int) -> np.ndarray:
+    def thumbnails(self, rows: np.ndarray | Sequence[int], shape: Shape) -> np.ndarray:
         """A few images, decoded now and not kept."""
-        return self.store.decode(size, np.asarray(rows, np.int64))
+        return self.store.decode(shape, np.asarray(rows, np.int64))
 
 
 def load_dataset(
@@ -86,11 +88,11 @@ def load_dataset(
     test_path: Path | None = None,
     group_by: str | None = None,
     columns: Columns = INFERRED,
-    sizes: Sequence[int] = (),
+    shapes: Sequence[Shape] = (),
     only: Collection[str] = (),
     progress: Progress = no_progress,
 ) -> Dataset:
-    """`sizes` will be asked for later: the pass that checks the images keeps the first, and those it gets cheaply.
+    """`shapes` will be asked for later: the pass that checks the images keeps the first, and those it gets cheaply.
 
     With `test_path`, that is the test set, and a test set inside `path` is not used. Given `only`, photos with
     other digests count as unreadable.
@@ -99,7 +101,7 @@ def load_dataset(
     if isinstance(layout, Photos):
         tests = read_layout(test_path, columns, {sample.label for sample in layout.samples}) if test_path else None
         if not isinstance(tests, TableFiles):
-            return _load_photos(path, layout, tests, group_by, sizes, only, progress)
+            return _load_photos(path, layout, tests, group_by, shapes, only, progress)
     else:
         tests = read_layout(test_path, columns) if test_path else None
         if not isinstance(tests, Photos):
@@ -168,7 +170,7 @@ def _load_photos(
     photos: Photos,
     tests: Photos | None,
     group_by: str | None,
-    sizes: Sequence[int],
+    shapes: Sequence[Shape],
     only: Collection[str],
     progress: Progress,
 ) -> Dataset:
@@ -186,7 +188,7 @@ def _load_photos(
         spool_folder = entry / "spool"
         spool_folder.mkdir(exist_ok=True)
         try:
-            scan = scan_photos(files, [] if only else _sizes_to_keep(files, sizes, entry), spool_folder, progress)
+            scan = scan_photos(files, [] if only else _shapes_to_keep(files, shapes, entry), spool_folder, progress)
             for position, digest in enumerate(scan.facts["digest"].astype(str).tolist() if only else []):
                 if digest not in only:
                     scan.reasons.setdefault(position, "it was unreadable when the study began")
@@ -202,24 +204,24 @@ def _load_photos(
     return dataset
 
 
-def _sizes_to_keep(files: Sequence[StoredFile], sizes: Sequence[int], entry: Path) -> list[int]:
-    """No size above the photos' own, and no more than half of the cache or of the free disk."""
-    shapes = []
-    for file in files[:: max(1, len(files) // 9)] if sizes else []:
+def _shapes_to_keep(files: Sequence[StoredFile], shapes: Sequence[Shape], entry: Path) -> list[Shape]:
+    """None above the photos' own, and no more than half of the cache or of the free disk."""
+    native = []
+    for file in files[:: max(1, len(files) // 9)] if shapes else []:
         with suppress(UnreadableImage), opened(io.BytesIO(file.read_image())) as image:
-            shapes.append(image.size)
-    sides = [max(shape) for shape in shapes]
+            native.append(image.size)
+    longest = statistics.median_high([max(size) for size in native] or [math.inf])
     room = min(cache_cap(), shutil.disk_usage(entry).free) // 2
-    if all(width * height < LARGE_PIXELS for width, height in shapes):
+    if all(width * height < LARGE_PIXELS for width, height in native):
         room = min(room, MOST_BYTES_KEPT_OF_SMALL_PHOTOS)
-    kept: list[int] = []
-    for size in dict.fromkeys(min(size, statistics.median_high(sides or [size])) for size in sizes):
-        room -= 3 * size * size * len(files)
+    kept: list[Shape] = []
+    for shape in dict.fromkeys(Shape(*(int(min(length, longest)) for length in shape)) for shape in shapes):
+        room -= 3 * math.prod(shape) * len(files)
         if room < 0:
             break
-        kept.append(size)
+        kept.append(shape)
     if kept:
-        make_room(3 * kept[0] ** 2 * len(files))
+        make_room(3 * math.prod(kept[0]) * len(files))
     return kept
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from bench.data.preprocess import UnreadableImage
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 MAX_FILE_BYTES = 2 * 10**9
 

@@ -6,11 +6,11 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image, ImageDraw
 
-from bench.atomic import atomic_folder
 from bench.data.cache import writing_to_cache
-from bench.errors import UserError
-from bench.locations import cache_folder
-from bench.progress import Progress
+from bench.system.atomic import atomic_folder
+from bench.system.errors import UserError
+from bench.system.locations import cache_folder
+from bench.system.progress import Progress
 
 VERSION = 1
 """Raise it when the drawing changes."""

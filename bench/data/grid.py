@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from bench.config.params import Shape
 from bench.data.dataset import Dataset
 
 CELL = 96
@@ -21,6 +22,6 @@ def sample_grid(dataset: Dataset) -> Image.Image:
         rows = np.flatnonzero(dataset.labels == label)
         pen.text((GAP, top + 2), f"{' '.join(name.split())} ({len(rows):,})", "black", font)
         # Rows are ordered by digest, so the first are a random sample.
-        for column, pixels in enumerate(dataset.thumbnails(rows[:COLUMNS], CELL)):
+        for column, pixels in enumerate(dataset.thumbnails(rows[:COLUMNS], Shape(CELL, CELL))):
             grid.paste(Image.fromarray(pixels.squeeze()), (GAP + column * (CELL + GAP), top + TITLE))
     return grid

@@ -14,14 +14,9 @@ from bench.data.readers.class_folders import read_class_folders
 from bench.data.readers.layouts import TableFiles, find_tables, is_table, read_embedded, read_single_file, require_path
 from bench.data.readers.photo_folder import read_by_tables
 from bench.data.samples import INFERRED, UNLABELLED, Columns, Photos, class_name
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 StoredImage = StoredFile | np.ndarray
-
-
-def image_source(image: StoredImage) -> io.BytesIO | np.ndarray:
-    """What `load_square` takes. Raises `UnreadableImage`."""
-    return image if isinstance(image, np.ndarray) else io.BytesIO(image.read_image())
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +29,8 @@ class Input:
     """A table names it, so a hint is surely a label."""
 
     def source(self) -> io.BytesIO | np.ndarray:
-        """What `load_square` takes. Raises `UnreadableImage`."""
-        return image_source(self.image)
+        """What `load_pixels` takes. Raises `UnreadableImage`."""
+        return self.image if isinstance(self.image, np.ndarray) else io.BytesIO(self.image.read_image())
 
 
 def list_inputs(

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.atomic import atomic_path
 from bench.data.cache import claim_entry, make_room, writing_to_cache
 from bench.data.files import Listing, StoredFile, describe, open_zip, stored_file
-from bench.errors import UserError
+from bench.system.atomic import atomic_path
+from bench.system.errors import UserError
 
 MAX_FILES = 5_000_000
 MAX_ARCHIVE_BYTES = 200 * 10**9
@@ -113,10 +113,8 @@ def _zip_members(path: str) -> Iterator[Member]:
 
 def _tar_members(path: str) -> Iterator[Member]:
     """Links are followed only to members of the same archive."""
-    stamp, damaged = (
-        stored_file(path, "").stamp,
-        UserError(f"{path} is not a whole tar file: download or copy it again."),
-    )
+    stamp = stored_file(path, "").stamp
+    damaged = UserError(f"{path} is not a whole tar file: download or copy it again.")
     try:
         plain, files = _uncompressed(path, stamp), dict[str, StoredFile]()
         with tarfile.open(plain, "r:") as archive:

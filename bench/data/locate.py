@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from bench.atomic import atomic_path
 from bench.data.cache import writing_to_cache
 from bench.data.files import READ_ERRORS, describe
 from bench.data.listing import ARCHIVE_SUFFIXES
 from bench.data.readers.layouts import is_table, require_path
-from bench.errors import UserError
-from bench.locations import cache_folder
-from bench.progress import Progress, no_progress
+from bench.system.atomic import atomic_path
+from bench.system.errors import UserError
+from bench.system.locations import cache_folder
+from bench.system.progress import Progress, no_progress
 
 CONNECT_SECONDS = 4
 SILENCE_SECONDS = 15

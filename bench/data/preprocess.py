@@ -36,9 +36,9 @@ class UnreadableImage(ValueError):
     """The message is a short reason, without the file's name."""
 
 
-def load_square(source: ImageSource, size: int, channels: int, brightness: Brightness = None) -> np.ndarray:
-    """The whole image stretched to a square: uint8, size × size × channels."""
-    return to_square(open_upright(source, size, brightness), size, channels)
+def load_pixels(source: ImageSource, shape: Sequence[int], channels: int, brightness: Brightness = None) -> np.ndarray:
+    """The whole image stretched to a height and width: uint8, with the channels last."""
+    return stretched(open_upright(source, max(shape), brightness), shape, channels)
 
 
 def open_upright(source: ImageSource, at_least: int | None = None, brightness: Brightness = None) -> Image.Image:
@@ -64,15 +64,16 @@ def despite_metadata(read: Callable[[ImageSource], Result], source: ImageSource)
         raise
 
 
-def to_square(upright: Image.Image, size: int, channels: int) -> np.ndarray:
-    """The second half of `load_square`, for an image that `open_upright` gave."""
+def stretched(upright: Image.Image, shape: Sequence[int], channels: int) -> np.ndarray:
+    """The second half of `load_pixels`, for an image that `open_upright` gave."""
     if channels not in (1, 3):
         raise ValueError(f"channels must be 1 or 3, not {channels}")
     # Pillow widens its filters when it shrinks, so both are antialiased.
-    resample = Image.Resampling.BICUBIC if size > min(upright.size) else Image.Resampling.BILINEAR
-    square = upright.resize((size, size), resample, reducing_gap=3.0)
+    grows = shape[0] > upright.height or shape[1] > upright.width
+    resample = Image.Resampling.BICUBIC if grows else Image.Resampling.BILINEAR
+    resized = upright.resize((shape[1], shape[0]), resample, reducing_gap=3.0)
     mode = "L" if channels == 1 else "RGB"
-    return np.array(square if square.mode == mode else square.convert(mode)).reshape(size, size, channels)
+    return np.array(resized if resized.mode == mode else resized.convert(mode)).reshape(*shape, channels)
 
 
 @contextmanager

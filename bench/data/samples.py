@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bench.data.files import StoredFile
-from bench.data.sides import UNASSIGNED
-from bench.errors import UserError
+from bench.data.split_names import UNASSIGNED
+from bench.system.errors import UserError
 
 
 class Sample(NamedTuple):

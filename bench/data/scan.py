@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from bench.config.params import Shape
 from bench.data.brightness import LEVELS, brightness_range, levels_of
 from bench.data.cache import writing_to_cache
 from bench.data.files import StoredFile
@@ -24,11 +25,11 @@ from bench.data.preprocess import (
     despite_metadata,
     is_deep,
     opened,
-    to_square,
+    stretched,
 )
-from bench.errors import UserError
-from bench.processes import map_in_processes
-from bench.progress import Progress
+from bench.system.errors import UserError
+from bench.system.processes import map_in_processes
+from bench.system.progress import Progress
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -38,20 +39,20 @@ FACTS = np.dtype(
 )
 """What is learned of one image. The digest of an unreadable one is empty."""
 
-PROBE_SIZE = 64
+SIGNATURE_SHAPE = Shape(64, 64)
 """Signatures always come from this size, so that groups and splits do not depend on the sizes that a study uses."""
 LARGE_PIXELS = 10**6
-SECONDS_A_JOB = 0.15
+SECONDS_A_DECODING_JOB = 0.15
 MOST_IMAGES_A_JOB = 512
 SECONDS_WORTH_PROCESSES = 1.0
 
 
 @dataclass(frozen=True)
 class Spool:
-    """RGB squares that wait on disk until the dataset's rows and channels are known."""
+    """RGB pixels that wait on disk until the dataset's rows and channels are known."""
 
     path: Path
-    size: int
+    shape: Shape
     positions: list[int]
 
 
@@ -72,13 +73,13 @@ def scan_table(images: np.ndarray) -> Scan:
     return Scan(facts, {}, [])
 
 
-def scan_photos(files: Sequence[StoredFile], sizes: Sequence[int], spool_folder: Path, progress: Progress) -> Scan:
-    """Spools `sizes[0]` of every image, and further sizes of the images that are costly to decode."""
+def scan_photos(files: Sequence[StoredFile], shapes: Sequence[Shape], spool_folder: Path, progress: Progress) -> Scan:
+    """Spools `shapes[0]` of every image, and further sizes of the images that are costly to decode."""
     # Only to cut the work into jobs: a fixed cost a file, and a cost a byte.
     seconds = sum(2e-4 + 1e-8 * file.size for file in files)
     jobs = [(part.start, files[part]) for part in cut_into_jobs(len(files), seconds)]
     scan = Scan(np.zeros(len(files), FACTS), {}, [])
-    results = run_jobs(partial(_scan_job, tuple(sizes), spool_folder), jobs, seconds)
+    results = run_jobs(partial(_scan_job, tuple(shapes), spool_folder), jobs, seconds)
     for (start, part), result in zip(jobs, results, strict=True):
         scan.facts[start : start + len(part)] = result.facts
         scan.reasons |= result.reasons
@@ -88,7 +89,7 @@ def scan_photos(files: Sequence[StoredFile], sizes: Sequence[int], spool_folder:
 
 
 def cut_into_jobs(count: int, seconds: float) -> list[slice]:
-    step = min(MOST_IMAGES_A_JOB, math.ceil(count * SECONDS_A_JOB / max(seconds, 1e-6)))
+    step = min(MOST_IMAGES_A_JOB, math.ceil(count * SECONDS_A_DECODING_JOB / max(seconds, 1e-6)))
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
@@ -112,52 +113,56 @@ def _are_grey(images: np.ndarray) -> list[bool]:
     return [is_grey(image[0]) and is_grey(image) for image in images]  # One line settles most colour photos.
 
 
-def _scan_job(sizes: tuple[int, ...], spool_folder: Path, job: tuple[int, Sequence[StoredFile]]) -> Scan:
+def _scan_job(shapes: tuple[Shape, ...], spool_folder: Path, job: tuple[int, Sequence[StoredFile]]) -> Scan:
     start, files = job
     scan = Scan(np.zeros(len(files), FACTS), {}, [])
-    squares: dict[int, dict[int, np.ndarray]] = {}
+    pixels: dict[Shape, dict[int, np.ndarray]] = {}
     for index, file in enumerate(files):
         try:
             content = file.read_image()
-            decoded = despite_metadata(partial(_decode, sizes, scan.facts[index]), io.BytesIO(content))
+            decoded = despite_metadata(partial(_decode, shapes, scan.facts[index]), io.BytesIO(content))
         except UnreadableImage as error:
             scan.reasons[start + index] = str(error)
             continue
         scan.facts["digest"][index] = digest_of(content)
-        for size, square in decoded.items():
-            squares.setdefault(size, {})[index] = square
-    for size, by_index in squares.items():
+        for shape, resized in decoded.items():
+            pixels.setdefault(shape, {})[index] = resized
+    for shape, by_index in pixels.items():
         indices, images = list(by_index), np.stack(list(by_index.values()))
-        if size == PROBE_SIZE:
+        if shape == SIGNATURE_SHAPE:
             scan.facts["grey"][indices] = _are_grey(images)
             scan.facts["signature"][indices] = signatures(images, scan.facts["size"][indices].min(axis=1))
         # A deep image's pixels depend on the dataset's range, which is not known yet.
         is_final = scan.facts["levels"]["bits"][indices] == 0
-        if size in sizes and is_final.any():
+        if shape in shapes and is_final.any():
             scan.spools.append(
-                Spool(spool_folder / f"{start}-{size}", size, (start + np.array(indices)[is_final]).tolist())
+                Spool(
+                    spool_folder / f"{start}-{shape.height}-{shape.width}",
+                    shape,
+                    (start + np.array(indices)[is_final]).tolist(),
+                )
             )
             with writing_to_cache():
                 scan.spools[-1].path.write_bytes((images if is_final.all() else images[is_final]).data)
     return scan
 
 
-def _decode(sizes: tuple[int, ...], facts: np.void, source: ImageSource) -> dict[int, np.ndarray]:
-    """`load_square` at each size; sizes that decode alike share the decoding. Fills in the size and the levels."""
+def _decode(shapes: tuple[Shape, ...], facts: np.void, source: ImageSource) -> dict[Shape, np.ndarray]:
+    """`load_pixels` at each shape; those that decode alike share the decoding. Fills in the size and the levels."""
     decoded: dict[tuple[int, int], Image.Image] = {}
-    squares = {}
-    for size in dict.fromkeys((PROBE_SIZE, *sizes)):
+    pixels = {}
+    for shape in dict.fromkeys((SIGNATURE_SHAPE, *shapes)):
         with opened(source) as image:
             width, height = image.size
-            image.draft(None, (size, size))
+            image.draft(None, (max(shape), max(shape)))
             drafted, own_range = image.size, None
             if drafted not in decoded:
                 if is_deep(image):
                     facts["levels"] = levels_of(np.asarray(image))
                     own_range = brightness_range(np.array([facts["levels"]], LEVELS))
                 decoded[drafted] = decode_upright(image, own_range)
-        squares[size] = to_square(decoded[drafted], size, 3)
-        if own_range or (width * height < LARGE_PIXELS and all(first in squares for first in sizes[:1])):
+        pixels[shape] = stretched(decoded[drafted], shape, 3)
+        if own_range or (width * height < LARGE_PIXELS and all(first in pixels for first in shapes[:1])):
             break
     facts["size"] = (width, height) if decoded[drafted].size == drafted else (height, width)
-    return squares
+    return pixels

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from bench.data.near_copies import MOST_VERSIONS
 from bench.data.samples import Sample
-from bench.data.sides import TRAIN
+from bench.data.split_names import TRAIN
 
 _EXPORTED = re.compile(r"([^/]+)\.rf\.[0-9a-z]{6,}\.\w+$", re.I)
 

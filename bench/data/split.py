@@ -2,15 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench.data.sides import TEST, TRAIN, UNASSIGNED, VALIDATION
-from bench.errors import UserError
-
-if TYPE_CHECKING:
-    from bench.data.dataset import Dataset
+from bench.data.catalogue import Catalogue
+from bench.data.split_names import TEST, TRAIN, UNASSIGNED, VALIDATION, latest_in_group
+from bench.system.errors import UserError
 
 FIRST_OF_EACH_CLASS = 3
 
@@ -28,14 +25,9 @@ class Split:
     assigned: np.ndarray
     """The side of every row, also of those left out or beyond the limit."""
 
-    def sides(self, dataset: "Dataset") -> dict[str, int]:
-        """Each image's side by its digest: the `previous` of a later split."""
-        order = np.argsort(self.assigned, kind="stable")
-        return dict(zip(dataset.digests[order].tolist(), self.assigned[order].tolist(), strict=True))
-
 
 def split_dataset(
-    dataset: "Dataset",
+    dataset: Catalogue,
     *,
     validation: float,
     test: float,
@@ -60,7 +52,7 @@ def split_dataset(
     return Split(train, held, tested, np.flatnonzero(left_out), sides)
 
 
-def stratified_sample(dataset: "Dataset", rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+def stratified_sample(dataset: Catalogue, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
     """`count` of `rows`, sorted, and never less than one of each class. A larger sample contains a smaller one."""
     rows = np.sort(np.asarray(rows, np.int64))
     rows = rows[np.lexsort((_random(seed, "sample").random(len(dataset.labels))[rows], dataset.labels[rows]))]
@@ -70,7 +62,7 @@ def stratified_sample(dataset: "Dataset", rows: np.ndarray, count: int, seed: in
     return np.sort(rows[np.argsort(turn, kind="stable")[: max(count, len(sizes))]])
 
 
-def draw_folds(dataset: "Dataset", rows: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+def draw_folds(dataset: Catalogue, rows: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
     """The held-out rows of each fold. There are fewer than `count` when there are fewer groups."""
     rows = np.sort(np.asarray(rows, np.int64))
     groups = _shuffled_groups(dataset, rows, _random(seed, "folds"))
@@ -88,7 +80,7 @@ def draw_folds(dataset: "Dataset", rows: np.ndarray, count: int, seed: int) -> l
     return [rows[fold_of_group[dataset.groups[rows]] == fold] for fold in range(count)]
 
 
-def hold_back(dataset: "Dataset", rows: np.ndarray, wanted: np.ndarray, most: np.ndarray, seed: int) -> np.ndarray:
+def hold_back(dataset: Catalogue, rows: np.ndarray, wanted: np.ndarray, most: np.ndarray, seed: int) -> np.ndarray:
     """Whole groups of `rows`, in a seeded order, until each class has `wanted` images, and never more than `most`."""
     rows = rows[np.argsort(_random(seed, "held back").random(dataset.groups.max() + 1)[dataset.groups[rows]])]
 
@@ -103,13 +95,6 @@ def hold_back(dataset: "Dataset", rows: np.ndarray, wanted: np.ndarray, most: np
     return np.sort(rows[~np.isin(dataset.groups[rows], dataset.groups[rows[~first(rows, most)]])])
 
 
-def latest_in_group(groups: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """For each row, the latest side that any image of its group is on."""
-    latest = np.full(groups.max() + 1, UNASSIGNED, sides.dtype)
-    np.maximum.at(latest, groups, sides)
-    return latest[groups]
-
-
 def _random(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng([seed % 2**64, *purpose.encode()])
 
@@ -118,7 +103,7 @@ def _size(contents: Contents) -> int:
     return sum(images for _, images in contents)
 
 
-def _shuffled_groups(dataset: "Dataset", rows: np.ndarray, random: np.random.Generator) -> dict[int, Contents]:
+def _shuffled_groups(dataset: Catalogue, rows: np.ndarray, random: np.random.Generator) -> dict[int, Contents]:
     classes = len(dataset.classes)
     pairs, counts = np.unique(dataset.groups[rows] * classes + dataset.labels[rows], return_counts=True)
     groups, labels = np.divmod(pairs, classes)
@@ -131,7 +116,7 @@ def _shuffled_groups(dataset: "Dataset", rows: np.ndarray, random: np.random.Gen
     return shuffled
 
 
-def _fixed_sides(dataset: "Dataset", previous: Mapping[str, int], to_draw: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _fixed_sides(dataset: Catalogue, previous: Mapping[str, int], to_draw: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """The sides that the user or an earlier split has settled, and which rows they leave out."""
     sides = np.where(dataset.given > TRAIN, dataset.given, UNASSIGNED).astype(np.int8)
     beside_given = latest_in_group(dataset.groups, sides) > TRAIN
@@ -146,7 +131,7 @@ def _fixed_sides(dataset: "Dataset", previous: Mapping[str, int], to_draw: list[
 
 
 def _draw_side(
-    dataset: "Dataset", sides: np.ndarray, side: int, base: np.ndarray, share: float, spare: int, seed: int
+    dataset: Catalogue, sides: np.ndarray, side: int, base: np.ndarray, share: float, spare: int, seed: int
 ) -> np.ndarray:
     """A mask of the free rows that bring `side` to `share` of each class in `base`, sparing some groups of each."""
 
@@ -184,7 +169,7 @@ def _draw_side(
     return np.isin(dataset.groups, taken)
 
 
-def _require_usable(dataset: "Dataset", train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> None:
+def _require_usable(dataset: Catalogue, train: np.ndarray, validation: np.ndarray, test: np.ndarray) -> None:
     untrained = np.setdiff1d(np.arange(len(dataset.classes)), dataset.labels[train])
     if len(untrained):
         raise UserError(

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from bench.array_file import ArrayFile
+from bench.system.array_file import ArrayFile
 
 BLOCK_BYTES = 1 << 23
 

@@ -1,1 +1,1 @@
-"""The model folder, and prediction from it."""
+"""The ONNX file, and what makes a model folder work on its own."""

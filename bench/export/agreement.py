@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.errors import UserError
-from bench.export.bundle import ModelDescription
-from bench.export.model import Model
-from bench.export.torch_runtime import TorchRuntime
-from bench.summary import Picture
+from bench.predict.model import Model
+from bench.predict.torch_runtime import TorchRuntime
+from bench.store.model_folder import ModelDescription
+from bench.store.summary import Picture
+from bench.system.errors import UserError
 
 EXAMPLE_FILE = "example.py"
+EXAMPLE_SOURCE = Path(__file__).with_name(EXAMPLE_FILE)
 BATCH_SIZES = (1, 7)
 # Relative, because a confident model gives nearly 0 and 1, which a wrong graph could match to many decimals.
 RELATIVE_TOLERANCE = 5e-3

@@ -15,7 +15,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
 import onnxruntime
-from preprocess import UnreadableImage, load_square
+from preprocess import UnreadableImage, load_pixels
 
 BATCH = 32
 
@@ -25,7 +25,7 @@ about = {key: json.loads(value) for key, value in session.get_modelmeta().custom
 
 def read(path: str) -> np.ndarray:
     try:
-        return load_square(path, about["size"], about["channels"], about["brightness"])
+        return load_pixels(path, session.get_inputs()[0].shape[1:3], about["channels"], about["brightness"])
     except UnreadableImage as reason:
         sys.exit(f"Cannot read {path}: {reason}")
 

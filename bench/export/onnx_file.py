@@ -9,12 +9,12 @@ import numpy as np
 import onnx
 import torch
 
-from bench.atomic import write_atomically
-from bench.errors import UserError
 from bench.export.agreement import agree
-from bench.export.bundle import ModelDescription, read_description, write_model
-from bench.export.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, OnnxRuntime, onnx_metadata
-from bench.export.torch_runtime import Classifier
+from bench.predict.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, OnnxRuntime, onnx_metadata
+from bench.predict.torch_runtime import Classifier
+from bench.store.model_folder import ModelDescription, read_description, write_model
+from bench.system.atomic import write_atomically
+from bench.system.errors import UserError
 
 OPSET = 18
 
@@ -33,7 +33,7 @@ def checked_onnx(description: ModelDescription, weights: bytes, examples: np.nda
 def add_onnx(folder: Path) -> Classifier:
     """One file for any batch size, with the standardising, the temperature and the softmax inside."""
     description = read_description(folder)
-    size, channels = description.preprocessing.size, description.preprocessing.channels
+    shape, channels = description.preprocessing.shape, description.preprocessing.channels
     classifier = Classifier(folder, description)
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
@@ -41,7 +41,7 @@ def add_onnx(folder: Path) -> Classifier:
             # The tracing exporter takes a tenth of the time of the torch.export one, so a study can afford it.
             torch.onnx.export(
                 classifier,
-                (torch.zeros(2, size, size, channels, dtype=torch.uint8),),
+                (torch.zeros(2, *shape, channels, dtype=torch.uint8),),
                 graph,  # type: ignore[arg-type]
                 dynamo=False,
                 opset_version=OPSET,

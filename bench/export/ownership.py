@@ -6,12 +6,12 @@ from pathlib import Path
 
 from PIL import Image
 
-from bench.errors import UserError
-from bench.export.predictions import FIRST_COLUMNS
+from bench.predict.drawing import PICTURE_MARK
+from bench.predict.predictions import FIRST_COLUMNS
+from bench.system.errors import UserError
 
 CHECKSUMS_FILE = "SHA256SUMS"
 CHECKSUMS_TITLE = "# Written by `run-bench export`"
-PICTURE_MARK = ("Software", "run-bench predict")
 # Running the example or opening the folder leaves these behind.
 _TRACES = {"__pycache__", ".DS_Store", "Thumbs.db"}
 

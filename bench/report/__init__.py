@@ -1,1 +1,1 @@
-"""Ranking statistics, and the ranking for a terminal, a page and a spreadsheet."""
+"""Words, tables, charts and pages."""

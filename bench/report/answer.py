@@ -1,10 +1,18 @@
 """The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
 
-from bench.evaluation import Interval, TestResult
-from bench.records import METRIC_NAMES
 from bench.report.catches import catches, catches_in_full, promise, threshold_findings
-from bench.report.notation import counted, difference_range, milliseconds, percent, points, rounded, score_range
-from bench.summary import Entry, Summary
+from bench.stats.scores import Interval, TestResult
+from bench.store.summary import Entry, Summary
+from bench.system.notation import (
+    METRIC_NAMES,
+    counted,
+    difference_range,
+    milliseconds,
+    percent,
+    points,
+    rounded,
+    score_range,
+)
 
 GENERATED = "These images are generated: the scores say nothing about real photos."
 GUESSING = (
@@ -139,7 +147,7 @@ def _separability(summary: Summary) -> str:
 
 def _fastest_pick(summary: Summary) -> str:
     fastest = next((entry for entry in summary.ranking if entry.trial == summary.fastest), None)
-    if fastest is None or sum(entry.status == "finalist" for entry in summary.ranking) < 2:
+    if fastest is None or len(summary.finalists) < 2:
         return ""
     margin = rounded(100 * summary.tolerance)
     within = f"shown to be within {margin} point{'' if margin == '1' else 's'}"
@@ -156,10 +164,10 @@ def _fastest_pick(summary: Summary) -> str:
 
 
 def _families(summary: Summary) -> str:
-    leaders = best_of_each_family(summary)
+    leaders = {bool(entry.params.extractor): entry for entry in reversed(summary.ranking)}
     if len(leaders) < 2:
         return ""
-    scratch, pretrained = leaders["cnn"], leaders["pretrained"]
+    scratch, pretrained = leaders[False], leaders[True]
     other, kind = (scratch, "network from scratch") if pretrained is summary.best else (pretrained, "pretrained one")
     speed = f", {milliseconds(other.latency.milliseconds)}" if other.latency else ""
     named = f"The best {kind} is '{other.architecture}' (rank {other.rank}{speed})."

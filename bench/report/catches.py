@@ -1,8 +1,8 @@
 """The answer to `--min-recall`, in sentences and as a table of thresholds."""
 
-from bench.evaluation import Alarms, OperatingPoint, Threshold
-from bench.report.notation import counted, exactly, percent, rounded, score_range
 from bench.report.table import Cell, Column, Row, Table
+from bench.stats.scores import Alarms, OperatingPoint, Threshold
+from bench.system.notation import counted, exactly, percent, rounded, score_range
 
 COSTLY_SHARE = 0.05
 """Of the other images: false alarms on fewer than these are not worth a remark."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from bench.report.notation import rounded
+from bench.system.notation import rounded
 
 MOST_TICKS = 5
 MARGIN = 0.06

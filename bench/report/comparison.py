@@ -5,12 +5,12 @@ from dataclasses import replace
 from statistics import fmean
 
 from bench.report.answer import best_of_each_family, headline, metric_name
-from bench.report.notation import counted, percent
 from bench.report.plots import architectures_by_latency, finalists_by_latency
 from bench.report.rendering import render
 from bench.report.standings import ARCHITECTURE, FINALS, LATENCY, TEST, latency_cell, picks, score_cell
 from bench.report.table import Cell, Column, Row, Table
-from bench.summary import Entry, Summary
+from bench.store.summary import Entry, Summary
+from bench.system.notation import counted, percent
 
 STUDY = Column("Study", numeric=False)
 MOST_ARCHITECTURES = 20
@@ -78,8 +78,7 @@ def _architectures(summaries: list[Summary]) -> Table:
 
 
 def _leaders(summary: Summary) -> list[Entry]:
-    finalists = [entry for entry in summary.ranking if entry.status == "finalist"]
-    return [*(finalists or summary.ranking[:LEADERS_WITHOUT_FINALS]), *best_of_each_family(summary).values()]
+    return [*(summary.finalists or summary.ranking[:LEADERS_WITHOUT_FINALS]), *best_of_each_family(summary).values()]
 
 
 def _result_cells(summary: Summary, entry: Entry) -> Row:

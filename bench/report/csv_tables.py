@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from bench.evaluation import Interval
-from bench.params import Frozen, Params
-from bench.records import Latency, Scores, Timing, Trial
-from bench.report.spreadsheet import write_csv
+from bench.config.params import Params
+from bench.config.validation import Frozen
 from bench.report.standings import picks
-from bench.summary import Entry, Summary
+from bench.stats.scores import Interval, Scores
+from bench.store.records import Latency, Timing, Trial
+from bench.store.summary import Entry, Summary
+from bench.system.spreadsheet import write_csv
 
 ALARM_COUNTS = ("positives", "caught", "negatives", "false_alarms")
 
@@ -31,7 +32,7 @@ def _trial_row(trial: Trial) -> dict[str, object]:
         "baseline": trial.baseline,
         "architecture": _ascii_name(trial.params),
         **_fields(Scores, trial.scores, "validation_"),
-        **_fields(Params, trial.params),
+        **(dict.fromkeys(Params.all_fields()) | trial.params.model_dump()),
         "epochs_run": len(trial.history),
         "parameter_count": trial.parameter_count,
         "train_images": trial.train_images,
@@ -65,7 +66,7 @@ def _entry_row(summary: Summary, entry: Entry) -> dict[str, object]:
         "search_score": entry.search_score,
         "trial": entry.trial,
         "trials": entry.trials,
-        **_fields(Params, entry.params),
+        **(dict.fromkeys(Params.all_fields()) | entry.params.model_dump()),
         **_interval("finals_specificity", entry.specificity),
         "threshold": point.threshold if point else None,
         **{f"test_{name}": getattr(point.test, name, None) if point else None for name in ALARM_COUNTS},

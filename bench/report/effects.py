@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.params import CORE_PARAMETERS, Family
-from bench.records import Trial
+from bench.config.params import CORE_PARAMETERS, Params
 from bench.report.answer import best_of_each_family
 from bench.report.chart import Axis, Chart, Point, Series, chart
-from bench.report.notation import rounded
-from bench.report.plots import LOSS_AXIS, last_loss
-from bench.summary import Entry, Summary
+from bench.report.plots import LOSS_AXIS, colour_of, last_loss
+from bench.store.records import Trial
+from bench.store.summary import Entry, Summary
+from bench.system.notation import rounded
 
 FEWEST_TRIALS = 10
 TRIALS_A_GROUP = 5
@@ -24,7 +24,7 @@ LEAST_POSSIBLE = {"conv_layers": 0, "dense_layers": 0, "layer_size": 1, "epochs"
 
 @dataclass(frozen=True)
 class FamilyEffects:
-    family: Family
+    family: str
     trials: int
     importance: dict[str, float]
     """Largest first. Empty with fewer than FEWEST_TRIALS."""
@@ -34,8 +34,8 @@ class FamilyEffects:
     hints: list[str]
 
 
-def core_parameters(family: Family) -> list[str]:
-    return [name for name in CORE_PARAMETERS if not (family == "pretrained" and name == "conv_layers")]
+def core_parameters(family: str) -> list[str]:
+    return [name for name in CORE_PARAMETERS if name in Params.types[family].model_fields]
 
 
 def parameter_effects(summary: Summary, searched: list[Trial]) -> list[FamilyEffects]:
@@ -52,7 +52,8 @@ def _family_effects(summary: Summary, best: Entry, searched: list[Trial]) -> Fam
     varied = {name: column for name, column in values.items() if len(set(column)) > 1}
 
     # With no hidden layer there is nothing for layer_size to size.
-    active = [name for name in core if name != "layer_size" or best.params.conv_layers or best.params.dense_layers]
+    has_layers = any(best.params.model_dump(include={"conv_layers", "dense_layers"}).values())
+    active = [name for name in core if name != "layer_size" or has_layers]
     importance = {}
     if len(trials) >= FEWEST_TRIALS:
         ranks = _ranks(trials)
@@ -104,7 +105,7 @@ def _effect_chart(name: str, values: np.ndarray, trials: list[Trial], best: Entr
     ]
     series = [
         Series("", "neutral", "rings", points["pruned"]),
-        Series("", best.params.family, "dots", points["complete"]),
+        Series("", colour_of(best.params.family), "dots", points["complete"]),
         Series("", "ink", "line", medians if len(trials) >= FEWEST_TRIALS else []),
         Series("", "ink", "dots", [Point(getattr(best.params, name), best.search_loss, "best")]),
     ]

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from bench.atomic import write_atomically
-from bench.records import Trial
 from bench.report.comparison import comparison_page
 from bench.report.csv_tables import write_ranking, write_trials
 from bench.report.markdown import ranking_markdown
 from bench.report.page import study_page
-from bench.study_folder import StudyFolder
-from bench.summary import Pictures, Summary
+from bench.store.records import Trial
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Pictures, Summary
+from bench.system.atomic import write_atomically
 
 
 def write_reports(folder: StudyFolder, summary: Summary, trials: list[Trial], pictures: Pictures) -> None:

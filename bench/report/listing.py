@@ -4,9 +4,9 @@ import json
 import tomllib
 from pathlib import Path
 
-from bench.locations import shipped_studies
-from bench.report.notation import counted, percent
 from bench.report.table import Cell, Column, Row, Table
+from bench.system.locations import shipped_studies
+from bench.system.notation import counted, percent
 
 NAME = Column("Name", numeric=False)
 

@@ -3,17 +3,17 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from bench.evaluation import TestResult
-from bench.params import Params
-from bench.records import Trial
+from bench.config.params import Params
 from bench.report import plots
 from bench.report.answer import finals_metric_name, findings, headline
 from bench.report.chart import Axis, Scale
 from bench.report.effects import FEWEST_TRIALS, core_parameters, parameter_effects
-from bench.report.notation import rounded
 from bench.report.rendering import render
 from bench.report.standings import standings
-from bench.summary import Picture, Pictures, Summary
+from bench.stats.scores import TestResult
+from bench.store.records import Trial
+from bench.store.summary import Picture, Pictures, Summary
+from bench.system.notation import rounded
 
 MOST_SCREENED = 10
 MOST_CONFUSIONS = 10

@@ -2,14 +2,20 @@
 
 import operator
 
-from bench.records import Trial
+from bench.families import FAMILIES
 from bench.report.answer import finals_metric_name, metric_name
 from bench.report.chart import Axis, Chart, Point, Series, chart, staircase
-from bench.report.notation import FAMILY_NAMES, milliseconds, percent
-from bench.summary import Summary
+from bench.store.records import Trial
+from bench.store.summary import Summary
+from bench.system.notation import milliseconds, percent
 
 LOSS_AXIS = Axis("validation loss", "log")
 LATENCY_AXIS = Axis("milliseconds an image", "log")
+
+
+def colour_of(family: str) -> str:
+    """A class of the style sheet."""
+    return f"family{list(FAMILIES).index(family) % 3}"
 
 
 def last_loss(trial: Trial) -> float | None:
@@ -21,7 +27,7 @@ def last_loss(trial: Trial) -> float | None:
 
 
 def finalists_by_latency(summary: Summary) -> Chart | None:
-    families: dict[str, list[Point]] = {family: [] for family in FAMILY_NAMES}
+    families: dict[str, list[Point]] = {family: [] for family in FAMILIES}
     for entry in summary.ranking:
         if entry.ranked_by and entry.latency:
             x, y = entry.latency.milliseconds, entry.ranked_by.value
@@ -44,7 +50,7 @@ def finalists_by_latency(summary: Summary) -> Chart | None:
 
 
 def architectures_by_latency(summary: Summary) -> Chart | None:
-    families: dict[str, list[Point]] = {family: [] for family in FAMILY_NAMES}
+    families: dict[str, list[Point]] = {family: [] for family in FAMILIES}
     for entry in summary.ranking:
         if entry.busy_latency_ms is not None:
             x, y = entry.busy_latency_ms, entry.search_score
@@ -65,7 +71,7 @@ def _tip(name: str, latency: float, score: float) -> str:
 def _with_front(families: dict[str, list[Point]]) -> list[Series]:
     points = [point for members in families.values() for point in members]
     front = staircase(points, operator.gt, until=max((point.x for point in points), default=0))
-    dots = [Series(FAMILY_NAMES[family], family, "dots", members) for family, members in families.items()]
+    dots = [Series(FAMILIES[family].label, colour_of(family), "dots", members) for family, members in families.items()]
     return [Series("Pareto front", "neutral", "dashes", front if len(points) > 1 else []), *dots]
 
 
@@ -75,16 +81,12 @@ def learning_curves(summary: Summary, trials: list[Trial]) -> list[Chart | None]
     training = [Point(epoch.number, epoch.train_loss) for epoch in winner.history]
     losses = [Point(number, scores.loss) for number, scores in validated]
     scored = [Point(number, scores.of(summary.metric)) for number, scores in validated]
-    epochs, colour = Axis("epoch", "count"), winner.params.family
+    epochs, colour = Axis("epoch", "count"), colour_of(winner.params.family)
     loss_curves = [Series("training", "neutral", "dashes", training), Series("validation", colour, "line", losses)]
+    score_curves = [Series("validation", colour, "line", scored)]
     return [
         chart("Loss by epoch", epochs, Axis("loss", "log"), loss_curves),
-        chart(
-            "Score by epoch",
-            epochs,
-            Axis(metric_name(summary), "share"),
-            [Series("validation", colour, "line", scored)],
-        ),
+        chart("Score by epoch", epochs, Axis(metric_name(summary), "share"), score_curves),
     ]
 
 
@@ -92,11 +94,11 @@ def search_progress(searched: list[Trial]) -> Chart | None:
     series = []
     last = max(trial.number for trial in searched)
     pruned = _losses([trial for trial in searched if trial.state == "pruned"])
-    for family, name in FAMILY_NAMES.items():
+    for family in FAMILIES:
         points = _losses([trial for trial in searched if trial.params.family == family and trial.state == "complete"])
         series += [
-            Series(name, family, "dots", points),
-            Series("", family, "line", staircase(points, operator.lt, last)),
+            Series(FAMILIES[family].label, colour_of(family), "dots", points),
+            Series("", colour_of(family), "line", staircase(points, operator.lt, last)),
         ]
     return chart(
         "Loss of each trial",

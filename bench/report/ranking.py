@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.errors import UserError
-from bench.evaluation import Interval
-from bench.records import Trial
-from bench.report.judging import finals_judge, test_judge, test_result
+from bench.config.space import ends_or_choices, is_searched
+from bench.report.notes import words
+from bench.search.judging import finals_judge, judge_of_test, result_on_test
 from bench.search.leaders import Leaders, busy_latency
-from bench.search.manifest import Manifest
-from bench.search.outcome import Contender, Outcome, Tested
-from bench.search.store import read_trials
-from bench.space import ends_or_choices, is_searched
-from bench.study_folder import RUN_AGAIN, StudyFolder, damaged, read_stored
-from bench.summary import Baseline, Entry, FinalsSummary, Summary
+from bench.stats.scores import Interval
+from bench.store.manifest import Manifest
+from bench.store.outcome import BaselineRecord, Contender, Outcome, Tested
+from bench.store.records import Trial
+from bench.store.study_folder import RUN_AGAIN, StudyFolder, damaged, read_stored
+from bench.store.summary import Baseline, Entry, FinalsSummary, Summary
+from bench.store.trials import read_trials
+from bench.system.errors import UserError
 
 
 def rank_stored(folder: StudyFolder, tolerance: float | None = None) -> tuple[Summary, list[Trial]]:
@@ -39,7 +40,8 @@ def summarise(
         raise UserError(f"The study '{manifest.name}' has no finished trial to rank: run it for longer.")
     folds = outcome.finals.folds if outcome and outcome.finals else None
     fastest, doubts = _fastest(ranking, tolerance)
-    notes = [*filter(None, [outcome.stayed]), *outcome.notes, *doubts, *_test_doubts(ranking)] if outcome else []
+    stayed = [f"{words(outcome.stayed)} The last run's trials are screened only."] if outcome and outcome.stayed else []
+    notes = [*stayed, *map(words, outcome.notes), *doubts, *_test_doubts(ranking)] if outcome else []
     if manifest.settled is None:
         notes.append("The last run was interrupted before its winner was chosen: the same command ends it.")
     return Summary(
@@ -87,7 +89,7 @@ def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -
             search_score=trial.scores.of(manifest.aim.metric) if trial.scores else 0.0,
             busy_latency_ms=busy_latency(trial) or None,
             status="screened",
-        ).model_copy(update=evidence)
+        ).changed(**evidence)
         for rank, (trial, evidence) in enumerate([*judged, *((trial, {}) for trial in screened)], start=1)
     ]
 
@@ -97,13 +99,13 @@ def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender, trials
     winner, count = outcome.contenders[0], len(outcome.contenders)
     fields: dict = {
         "latency": contender.latency,
-        "test": test_result(manifest, outcome.test, contender.test),
+        "test": result_on_test(manifest.data, manifest.aim, outcome.test, contender.test),
         "operating_point": outcome.operating_point if contender is winner else contender.operating_point,
         "parameter_count": contender.parameter_count or trials[contender.trial].parameter_count,
     }
     if not outcome.finals:
         return fields
-    judge = finals_judge(manifest, outcome.finals)
+    judge = finals_judge(manifest.data, manifest.aim, outcome.finals)
     fields |= {"status": "finalist", "score": judge.score(np.array(contender.predicted)), "finals_loss": contender.loss}
     if contender.confidences:
         judge = replace(judge, min_recall=manifest.aim.min_recall)
@@ -123,25 +125,25 @@ def _test_gap(manifest: Manifest, outcome: Outcome, other: Tested, comparisons: 
     best = outcome.contenders[0].test
     shared, in_best, in_other = np.intersect1d(best.positions, other.positions, return_indices=True)
     pair = np.array(best.predicted)[in_best], np.array(other.predicted)[in_other]
-    return test_judge(manifest, outcome.test, shared).difference(*pair, comparisons)
+    return judge_of_test(manifest.data, manifest.aim, outcome.test, shared).difference(*pair, comparisons)
 
 
 def _baseline(
-    folder: StudyFolder, manifest: Manifest, trials: list[Trial], outcome: Outcome, entry: Baseline
+    folder: StudyFolder, manifest: Manifest, trials: list[Trial], outcome: Outcome, record: BaselineRecord
 ) -> Baseline:
+    not_run = words(record.reason) if record.reason else record.not_run
+    entry = Baseline.model_validate(record.model_dump(exclude={"reason"}) | {"not_run": not_run})
     trial = next((trial for trial in trials if trial.number == entry.trial), None)
     if entry.not_run or not (trial and trial.scores and trial.timing):
         return entry
     contender = read_stored(folder.baseline(trial.number), Contender, "the study's own command trains it again")
-    return entry.model_copy(
-        update={
-            "train_seconds": trial.timing.train_seconds,
-            "search_score": trial.scores.of(manifest.aim.metric),
-            "latency": contender.latency,
-            "operating_point": contender.operating_point,
-            "test": test_result(manifest, outcome.test, contender.test),
-            "test_behind_best": _test_gap(manifest, outcome, contender.test, len(outcome.baselines)),
-        }
+    return entry.changed(
+        train_seconds=trial.timing.train_seconds,
+        search_score=trial.scores.of(manifest.aim.metric),
+        latency=contender.latency,
+        operating_point=contender.operating_point,
+        test=result_on_test(manifest.data, manifest.aim, outcome.test, contender.test),
+        test_behind_best=_test_gap(manifest, outcome, contender.test, len(outcome.baselines)),
     )
 
 

@@ -2,7 +2,10 @@
 
 import jinja2
 
-from bench.report import notation
+from bench.families import FAMILIES
+from bench.report.audit import audit_lines
+from bench.report.plots import colour_of
+from bench.system import notation
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bench.report"),
@@ -11,8 +14,10 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals["family_names"] = notation.FAMILY_NAMES
+_TEMPLATES.globals["families"] = FAMILIES
 _TEMPLATES.filters.update(
+    colour=colour_of,
+    audit_lines=audit_lines,
     percent=notation.percent,
     score_range=notation.score_range,
     milliseconds=notation.milliseconds,

@@ -1,12 +1,12 @@
 """The ranking as tables: finalists, baselines, and the architectures that were only screened."""
 
-from bench.evaluation import Interval
-from bench.records import Latency
 from bench.report.answer import metric_name
 from bench.report.catches import promise, threshold_table
-from bench.report.notation import abbreviated, counted, difference_range, milliseconds, percent, points, score_range
 from bench.report.table import Cell, Column, Row, Table
-from bench.summary import Baseline, Entry, Summary
+from bench.stats.scores import Interval
+from bench.store.records import Latency
+from bench.store.summary import Baseline, Entry, Summary
+from bench.system.notation import abbreviated, counted, difference_range, milliseconds, percent, points, score_range
 
 RANK = Column("#")
 ARCHITECTURE = Column("Architecture", numeric=False)
@@ -39,7 +39,6 @@ def picks_in_words(summary: Summary, entry: Entry) -> str:
 
 
 def _finalists(summary: Summary) -> Table:
-    finalists = [entry for entry in summary.ranking if entry.status == "finalist"]
     rows = [
         {
             **_name_cells(summary, entry),
@@ -47,7 +46,7 @@ def _finalists(summary: Summary) -> Table:
             Column("Behind best", optional=True): _difference_cell(entry.behind_best),
             **_measured_cells(entry),
         }
-        for entry in finalists
+        for entry in summary.finalists
     ]
     caption = f"Scores are {metric_name(summary)}, with 95% intervals."
     if summary.operating_point and summary.best.specificity:
@@ -60,7 +59,7 @@ def _finalists(summary: Summary) -> Table:
             f" The order comes from the finals ({counted(finals.images, 'held-out image')}, "
             f"{counted(finals.folds, 'fold')}, {counted(finals.repeats, 'repeat')}), never from the test set."
         )
-    sizes = [entry.test.trained_on for entry in finalists if entry.test]
+    sizes = [entry.test.trained_on for entry in summary.finalists if entry.test]
     if len(set(sizes)) > 1:
         caption += f" The tested weights trained on unequal numbers of images: {', '.join(map(str, sizes))}."
     return Table("Finalists", rows, caption)

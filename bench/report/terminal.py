@@ -5,13 +5,13 @@ from pathlib import Path
 import rich.table
 from rich.console import Console
 
-from bench.publication import set_aside
 from bench.report.answer import findings, headline
 from bench.report.comparison import comparison_tables
 from bench.report.standings import standings
 from bench.report.terminal_table import WIDEST, plain, print_table, print_text
-from bench.study_folder import StudyFolder
-from bench.summary import Summary
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Summary
+from bench.system.publication import set_aside
 
 MOST_SCREENED = 5
 MOST_WITHOUT_FINALS = 20

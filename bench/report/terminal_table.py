@@ -5,8 +5,8 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
-from bench.report.notation import one_line
 from bench.report.table import Cell, Column, Table
+from bench.system.notation import one_line
 
 WIDE = 110
 WIDEST = 120

@@ -1,1 +1,1 @@
-"""Sampling, pruning, finals and the workers that run them."""
+"""Sampling and pruning; then finals, the last fit, the threshold and the test."""

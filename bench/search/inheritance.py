@@ -1,16 +1,18 @@
 """`--from`: another study's finalists, which go before all other trials. One that is not tried is named."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from bench.params import Family, Params
-from bench.records import Trial
-from bench.search.workbench import Workbench
-from bench.space import Space
+from bench.config.params import Params
+from bench.config.space import Space
+from bench.config.spec import AimSpec
+from bench.schedule.costs import Costs
+from bench.store.notes import Note, note
+from bench.store.records import Trial
 
 
 class Inheritance:
-    def __init__(self, finalists: list[Params], spaces: dict[Family, Space], stored: list[Trial]) -> None:
+    def __init__(self, finalists: list[Params], spaces: dict[str, Space], stored: list[Trial]) -> None:
         """`spaces` are those that this run searches."""
         self._finalists = finalists
         self._nearest = {params: _nearest(params, spaces.get(params.family)) for params in finalists}
@@ -25,35 +27,26 @@ class Inheritance:
                 return self.waiting.pop(ahead)
         return None
 
-    def note_untried(self, bench: Workbench, trials: list[Trial]) -> None:
-        ended = {
-            trial.params.architecture: trial for trial in trials if trial.state != "cut_off" and not trial.baseline
-        }
+    def untried(self, costs: Costs, aim: AimSpec, trials: list[Trial]) -> Iterator[Note]:
+        ended = {one.params.architecture: one for one in trials if one.state != "cut_off" and not one.baseline}
         for rank, params in enumerate(self._finalists, 1):
             trial, nearest = ended.get(params.architecture), self._nearest[params]
-            is_known = params.family == "cnn" or params.backbone in bench.features.probes
+            is_known = not params.extractor or params.extractor.backbone in costs.features.probes
             if trial and not trial.was_too_slow:
                 continue
             if not nearest or nearest.architecture != params.architecture:
-                reason = "it is outside what this study searches"
-            elif trial or (is_known and bench.parameter_count(params) > (bench.aim.max_params or math.inf)):
-                reason = "it is above --max-latency-ms or --max-params"
-            elif not is_known:
-                reason = "its backbone was left out"
+                reason = note("outside_space")
+            elif trial or (is_known and costs.parameter_count(params) > (aim.max_params or math.inf)):
+                reason = note("over_limits")
             else:
-                reason = f"it needs more {'--time' if bench.budget.uses_clock else '--trials'}, or a looser limit"
-            bench.note(f"Rank {rank} of --from, '{params.architecture}', was not tried: {reason}.")
+                option = "--time" if costs.budget.uses_clock else "--trials"
+                reason = note("needs_budget", option=option) if is_known else note("no_backbone")
+            yield note("not_inherited", reason, rank=rank, architecture=params.architecture)
 
 
 def _nearest(params: Params, space: Space | None) -> Params | None:
-    if space is None:
-        return None
-    snapped = Params.model_validate(space.snap(params.model_dump()))
-    if not params.fine_tune:
+    snapped = Params.of(space.snap(params.model_dump())) if space else None
+    if not (space and snapped and params.is_refinement):
         return snapped
-    # Its training settings come from the space's `fine_tune` entries, not from its ranges.
-    return (
-        params
-        if space.fine_tunes and (snapped.backbone, snapped.image_size) == (params.backbone, params.image_size)
-        else None
-    )
+    # Its training settings come from the space's refinements, not from its ranges.
+    return params if space.refinements and snapped.extractor == params.extractor else None

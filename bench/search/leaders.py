@@ -2,11 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from bench.params import Family
-from bench.records import Trial
-from bench.spec import AimSpec
+from bench.config.spec import AimSpec
+from bench.store.records import Trial
 
 BUSY_SLOWDOWN = 1.5
 """A latency measured beside other trials may be this much above the idle one, which is what the limit is for."""
@@ -14,9 +13,9 @@ BUSY_SLOWDOWN = 1.5
 
 class Leaders:
     def __init__(self, aim: AimSpec, trials: Iterable[Trial] = ()) -> None:
-        self._aim = aim
+        self.aim = aim
         self._best: dict[str, Trial] = {}
-        self.ended: Counter[Family] = Counter()
+        self.ended: Counter[str] = Counter()
         for trial in trials:
             self.observe(trial)
 
@@ -31,16 +30,16 @@ class Leaders:
     def allows(self, trial: Trial) -> bool:
         return (
             trial.state == "complete"
-            and trial.parameter_count <= (self._aim.max_params or math.inf)
-            and not is_too_slow(trial, self._aim)
+            and trial.parameter_count <= (self.aim.max_params or math.inf)
+            and not is_too_slow(trial, self.aim)
         )
 
     def ranked(self) -> list[Trial]:
         return sorted(self._best.values(), key=_order)
 
-    def best(self, family: Family | None = None) -> Trial | None:
-        trials = (trial for trial in self._best.values() if family in (None, trial.params.family))
-        return min(trials, key=_order, default=None)
+    def best(self, is_wanted: Callable[[str], bool] = bool) -> Trial | None:
+        """Among the families that are wanted."""
+        return min((one for one in self._best.values() if is_wanted(one.params.family)), key=_order, default=None)
 
 
 def busy_latency(trial: Trial) -> float:

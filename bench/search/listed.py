@@ -4,34 +4,35 @@ import time
 from itertools import zip_longest
 from pathlib import Path
 
+from bench.config.params import Params
+from bench.config.space import Space
+from bench.config.spec import AimSpec
+from bench.config.validation import require_known_keys, validated
 from bench.data.readers.delimited import read_rows
-from bench.errors import UserError
-from bench.models.blueprint import MAX_PARAMETERS
-from bench.params import Family, Params
-from bench.records import Trial
-from bench.search.checkpoints import Unavailable
-from bench.search.endgame import reserved_seconds
-from bench.search.features import Extractor
+from bench.families.family import MAX_PARAMETERS
+from bench.schedule.costs import Costs
+from bench.schedule.reserves import reserved_seconds
+from bench.search.finals import candidates
+from bench.search.fitting import Fitting
 from bench.search.leaders import is_settled
 from bench.search.trials import TrialRunner
-from bench.search.workbench import Workbench
-from bench.search.workers.pool import JobFailed
-from bench.space import Space
-from bench.spec import AimSpec
-from bench.validation import require_known_keys, validated
+from bench.store.notes import note
+from bench.store.records import Trial
+from bench.system.errors import UserError
 
 
-def read_listed(file: Path, spaces: dict[Family, Space], family: Family) -> list[Params]:
+def read_listed(file: Path, spaces: dict[str, Space], family: str) -> list[Params]:
     """What the table leaves out is the study file's fixed value, or its first start's."""
     if not file.is_file():
         raise UserError(f"There is no file {file}: --only takes a CSV whose columns are parameter names.")
     rows = [(line, cells, [cell.lower().replace(" ", "_") for cell in cells]) for line, cells in read_rows(file)]
-    top = next((i for i, (_, _, keys) in enumerate(rows) if set(keys) & set(Params.model_fields)), None)
+    fields, naming = Params.all_fields(), {kind.naming_field: name for name, kind in Params.types.items()}
+    top = next((i for i, (_, _, keys) in enumerate(rows) if keys & fields.keys()), None)
     if top is None or top == len(rows) - 1:
         raise UserError(f"{file} needs a header of parameter names, such as conv_layers,epochs, and a row a trial.")
     header = rows[top][2]
     named = [key for key in header if key]
-    require_known_keys(named, Params.model_fields, f"{file}, line {rows[top][0]}")
+    require_known_keys(named, fields, f"{file}, line {rows[top][0]}")
     if len(set(named)) < len(named):
         raise UserError(f"{file}, line {rows[top][0]}: a column is there twice. Keep one.")
     listed = []
@@ -39,11 +40,14 @@ def read_listed(file: Path, spaces: dict[Family, Space], family: Family) -> list
         where = f"{file}, line {line}"
         if any(cell and (not key or "," in cell) for key, cell in zip_longest(header, cells, fillvalue="")):
             raise UserError(f"{where}: a value has a comma, or no column. Write numbers with a point, as in 0.001.")
-        if missing := [key for key, cell in zip_longest(header, cells) if key not in ("", "backbone") and not cell]:
+        if missing := [key for key, cell in zip_longest(header, cells) if key not in ("", *naming) and not cell]:
             raise UserError(f"{where}: {missing[0]} is empty. Give every trial a value, or drop the column.")
         values = {key: cell for key, cell in zip(header, cells, strict=False) if cell}
-        own = validated(Params, {"family": "pretrained" if "backbone" in values else family} | values, where).family
-        listed.append(validated(Params, spaces[own].snap({}) | values, where))
+        own = values.get("family") or next((naming[key] for key in values if key in naming), family)
+        require_known_keys([own], spaces, f"{where}, family")
+        kind = Params.types[own]
+        values = {key: cell for key, cell in values.items() if key in kind.model_fields}
+        listed.append(validated(kind, spaces[own].snap({}) | values, where))
     return listed
 
 
@@ -55,37 +59,25 @@ def untrained_rows(listed: list[Params], trials: list[Trial], aim: AimSpec) -> l
     return waiting
 
 
-def train_listed(runner: TrialRunner, listed: list[Params]) -> None:
+def train_listed(runner: TrialRunner, fitting: Fitting, costs: Costs, listed: list[Params]) -> None:
     """A trial's number is its row's. The longest go first, so that the workers end together."""
-    bench = runner.bench
     for params in listed:
-        prepare(bench, params)
-    taken = {trial.number for trial in runner.store.trials}
-    waiting = untrained_rows(listed, runner.store.trials, bench.aim)
-    waiting.sort(key=lambda item: bench.training_seconds(item[1], *bench.manifest.search_images))
-    runner.store.reserve_numbers(len(listed))
-    end = bench.budget.deadline
-    while runner.running or (waiting and time.time() < end and not runner.store.is_out_of_space):
-        if bench.budget.uses_clock:
-            end = bench.budget.deadline - reserved_seconds(bench, runner.leaders.ranked(), holds_finals=False)
-        while waiting and bench.dispatcher.has_room and time.time() < end and not runner.store.is_out_of_space:
+        fitting.prepare(params)
+        if (count := costs.parameter_count(params)) > MAX_PARAMETERS:
+            raise UserError(f"{params.architecture} has {count:,} parameters, above the limit of {MAX_PARAMETERS:,}.")
+    store, end = runner.store, costs.budget.deadline
+    taken = {trial.number for trial in store.trials}
+    waiting = sorted(untrained_rows(listed, store.trials, fitting.aim), key=lambda item: costs.trial(item[1]))
+    store.reserve_numbers(len(listed))
+    while runner.running or (waiting and time.time() < end and not store.is_out_of_space):
+        if costs.budget.uses_clock:
+            ordered = candidates(costs, fitting.aim, runner.leaders.ranked(), None)
+            end = costs.budget.deadline - reserved_seconds(costs, ordered, holds_finals=False)
+        while waiting and fitting.dispatcher.has_room and time.time() < end and not store.is_out_of_space:
             row, params = waiting.pop()
             runner.start(params, None if row in taken else row, deadline=end)
         runner.collect()
-    if runner.store.is_out_of_space:
-        raise runner.store.space_error()
-    if left := len(untrained_rows(listed, runner.store.trials, bench.aim)):
-        bench.note(f"{left} of the {len(listed)} listed trials did not fit the time: the same command goes on.")
-
-
-def prepare(bench: Workbench, params: Params) -> None:
-    """Gets a configuration that no search chose ready to train."""
-    if params.family == "pretrained":
-        features = bench.features
-        try:
-            features.complete(features.probe(params.backbone, [params.image_size]))
-            features.complete(features.extract(Extractor.of(params), bench.search_rows))
-        except (Unavailable, JobFailed) as error:
-            raise UserError(f"Cannot use the backbone '{params.backbone}': {error}.") from error
-    if (count := bench.parameter_count(params)) > MAX_PARAMETERS:
-        raise UserError(f"{params.architecture} has {count:,} parameters, above the limit of {MAX_PARAMETERS:,}.")
+    if store.is_out_of_space:
+        raise store.space_error()
+    if left := len(untrained_rows(listed, store.trials, fitting.aim)):
+        fitting.watcher.note(note("listed_left", left=left, rows=len(listed)))

@@ -3,26 +3,13 @@
 Epochs are sampled, so two trials at epoch 5 are not alike: one may be annealed and the other at its peak rate.
 """
 
-import math
 import statistics
 from collections import deque
 
-from bench.records import Trial
+from bench.store.optuna_trials import CHECKPOINTS, checkpoint_epoch, losses_at_checkpoints
+from bench.store.records import Trial
 
-CHECKPOINTS = (40, 70)
-"""In percent of a trial's epochs."""
 MIN_PEERS, MAX_PEERS = 3, 100
-
-
-def checkpoint_epoch(percent: int, epochs: int) -> int:
-    return math.ceil(epochs * percent / 100)
-
-
-def losses_at_checkpoints(trial: Trial) -> dict[int, float]:
-    """The least validation loss so far, since single epochs at a high learning rate are noisy."""
-    losses = [epoch.validation.loss for epoch in trial.history if epoch.validation]
-    reached = {percent: checkpoint_epoch(percent, trial.params.epochs) for percent in CHECKPOINTS}
-    return {percent: min(losses[:epoch]) for percent, epoch in reached.items() if epoch <= len(losses)}
 
 
 class Pruner:

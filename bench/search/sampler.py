@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import optuna
 
-from bench.params import Params
-from bench.records import Trial
-from bench.search.optuna_trials import as_optuna_trial, distribution
-from bench.seeds import derive_seed
-from bench.space import Space, Values
+from bench.config.params import Params
+from bench.config.space import Space, Values
+from bench.store.optuna_trials import as_optuna_trial, distribution
+from bench.store.records import Trial
+from bench.system.seeds import derive_seed
 
 STARTUP_TRIALS = 4
 ATTEMPTS = 30
@@ -23,7 +23,7 @@ Adapt = Callable[[Params], Params | None]
 
 class Sampler:
     def __init__(self, space: Space, stored: list[Trial], seed: int, method: str = "tpe") -> None:
-        self.space = space
+        self.space, self.stored = space, stored
         self.starts: deque[Values] = deque()
         self._trials: list[Trial] = []
         self._best: Trial | None = None
@@ -43,7 +43,7 @@ class Sampler:
             self._seen.discard(trial.params)
             return
         self._seen.add(trial.params)
-        if trial.params.fine_tune:
+        if trial.params.is_refinement:
             return
         self._trials.append(trial)
         if trial.state == "complete" and (self._best is None or trial.loss < self._best.loss):
@@ -78,7 +78,7 @@ class Sampler:
         return is_new
 
     def _accept(self, values: Values, adapt: Adapt, is_start: bool = False) -> Params | None:
-        params = adapt(Params.model_validate(self.space.snap(values)))
+        params = adapt(Params.of(self.space.snap(values)))
         # A start that turns out to change nothing but a few epochs would teach nothing.
         if params and is_start and any(_differ_little(params, seen) for seen in self._seen):
             return None
@@ -97,4 +97,4 @@ class Sampler:
 
 
 def _differ_little(new: Params, old: Params) -> bool:
-    return new.epochs < 1.5 * old.epochs and new.model_copy(update={"epochs": old.epochs}) == old
+    return new.rounds < 1.5 * old.rounds and new.with_rounds(old.rounds) == old

@@ -2,24 +2,25 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
-from bench.params import Family, Params
-from bench.records import Trial
-from bench.search.jobs import Train, Trained
+from bench.config.params import Params
+from bench.config.space import Space
+from bench.schedule.costs import Costs
+from bench.search.fitting import Fitting
 from bench.search.leaders import BUSY_SLOWDOWN, Leaders
-from bench.search.store import TrialStore
-from bench.search.workbench import Workbench
-from bench.seeds import derive_seed
-from bench.space import Domain
+from bench.store.records import Trial
+from bench.store.trials import TrialStore
+from bench.system.seeds import derive_seed
+from bench.workers.jobs import Train, Trained
+from bench.workers.pool import JobFailed
 
 
-@dataclass(frozen=True)
-class Running:
+class Running(NamedTuple):
     number: int
     job: Train
     started: float
@@ -28,63 +29,66 @@ class Running:
 class TrialRunner:
     def __init__(
         self,
-        bench: Workbench,
+        fitting: Fitting,
+        costs: Costs,
         store: TrialStore,
-        searched: dict[Family, dict[str, Domain]],
+        spaces: dict[str, Space],
         on_trial: Callable[[Trial], None],
     ) -> None:
-        self.bench, self.store = bench, store
-        self._searched, self._on_trial = searched, on_trial
-        self.leaders = Leaders(bench.aim, store.trials)
+        self._fitting, self._costs, self.store, self._spaces, self._on_trial = fitting, costs, store, spaces, on_trial
+        self.leaders = Leaders(fitting.aim, store.trials)
         self.running: dict[Future, Running] = {}
         self.kept: dict[int, Trained] = {}
         """The leading trial's weights, by its number, for when no finals are held."""
         for trial in store.trials[-20:]:
-            if trial.params.family == "cnn":
-                self._learn_cost(trial)
+            if not trial.params.extractor:
+                costs.learn(trial)
 
     def start(self, params: Params, number: int | None = None, **task: Any) -> None:
-        bench = self.bench
+        fitting, rows, leader = self._fitting, self._fitting.subsets, self.leaders.best()
         number = self.store.new_number() if number is None else number
-        seed = derive_seed(bench.seed, "trial", number)
-        leader = self.leaders.best()
         job = replace(
-            bench.train_job(params, bench.train_rows, bench.validation_rows, seed, **task),
+            fitting.job(params, rows.train, rows.validation, derive_seed(rows.seed, "trial", number), **task),
             keep_weights_below=leader.loss if leader else math.inf,
             time_inference=True,
-            max_latency_ms=BUSY_SLOWDOWN * (bench.aim.max_latency_ms or math.inf),
+            max_latency_ms=BUSY_SLOWDOWN * (fitting.aim.max_latency_ms or math.inf),
         )
-        bench.watcher.training(number, params.architecture, 0, params.epochs)
-        future = bench.dispatcher.submit(
-            job, lambda epoch: bench.watcher.training(number, params.architecture, epoch.number, params.epochs)
-        )
+        show = partial(fitting.watcher.training, number, params.architecture)
+        show(0, params.rounds)
+        future = fitting.dispatcher.submit(job, lambda epoch: show(epoch.number, params.rounds))
         self.running[future] = Running(number, job, time.time())
-
-    def running_by_family(self) -> Counter[Family]:
-        return Counter(running.job.blueprint.params.family for running in self.running.values())
 
     def collect(self) -> list[Trial]:
         """Waits a moment, and returns the trials that have ended."""
-        self.bench.dispatcher.wait()
+        self._fitting.dispatcher.wait()
         ended = []
         for future in [future for future in self.running if future.done()]:
-            running = self.running.pop(future)
-            trial = self.bench.record(running.number, running.job, future, running.started)
+            ended.append(trial := self.record(self.running.pop(future), future))
             self.keep(trial)
-            self._learn_cost(trial)
+            self._costs.learn(trial)
             if self.leaders.best() is trial and future.result().weights:
                 self.kept = {trial.number: future.result()}
-            ended.append(trial)
         return ended
 
     def keep(self, trial: Trial) -> None:
-        self.store.add(trial, {} if trial.baseline else self._searched[trial.params.family])
+        self.store.add(trial, {} if trial.baseline else self._spaces[trial.params.family].searched)
         self.leaders.observe(trial)
         self._on_trial(trial)
 
-    def _learn_cost(self, trial: Trial) -> None:
-        bench, timing = self.bench, trial.timing
-        is_comparable = timing and timing.device == bench.manifest.run.device and not trial.baseline
-        if timing and is_comparable and bench.budget.uses_clock and trial.history and not trial.params.fine_tune:
-            run = trial.params.model_copy(update={"epochs": len(trial.history)})
-            bench.costs.observe(run, bench.trained_size(run), *bench.manifest.search_images, timing.train_seconds)
+    def record(self, run: Running, future: Future, baseline: str | None = None) -> Trial:
+        """The trial that a finished job was."""
+        params = run.job.blueprint.params
+        try:
+            outcome, timing = future.result().outcome, future.result().timing
+            if timing.busy_latency_ms is not None and params.frozen_extractor:
+                backbone = 1000 * self._fitting.features.latency_seconds(params.frozen_extractor)
+                timing = timing.changed(busy_latency_ms=timing.busy_latency_ms + backbone)
+            result = {"history": outcome.history, "scores": outcome.scores, "timing": timing}
+            result |= {"state": outcome.state, "error": outcome.error}
+        except JobFailed as error:
+            result = {"state": "failed", "error": str(error)}
+        result |= {"seed": run.job.task.seed, "train_images": len(run.job.task.train.rows), "baseline": baseline}
+        count = self._costs.parameter_count(params)
+        return Trial(
+            number=run.number, params=params, parameter_count=count, started=run.started, ended=time.time(), **result
+        )

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from bench.records import Trial
-from bench.summary import Summary
+from bench.store.records import Trial
+from bench.store.summary import Summary
 
 
 @dataclass(frozen=True)

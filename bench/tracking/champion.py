@@ -11,8 +11,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from bench.export.bundle import WEIGHTS_FILE, ModelDescription, read_description
-from bench.summary import Summary
+from bench.store.model_folder import WEIGHTS_FILE, ModelDescription, read_description
+from bench.store.summary import Summary
 from bench.tracking.run_contents import plain_name
 from bench.tracking.settings import uploading
 from bench.tracking.study_runs import StudyRuns

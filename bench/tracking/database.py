@@ -11,8 +11,8 @@ from mlflow import MlflowClient
 from sqlalchemy import event
 from sqlalchemy.engine import URL, Engine, make_url
 
-from bench.atomic import atomic_path
-from bench.tracking.address import ARTIFACTS_FOLDER
+from bench.system.addresses import ARTIFACTS_FOLDER
+from bench.system.atomic import atomic_path
 
 # MLflow stores these as absolute addresses, and has no call that changes them.
 _LOCATIONS = {

@@ -13,12 +13,12 @@ from typing import Self
 
 import psutil
 
-from bench.processes import start_process
-from bench.records import Trial
-from bench.study_folder import StudyFolder
-from bench.summary import Summary
+from bench.store.records import Trial
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Summary
+from bench.system.addresses import DATABASE_FILE, OFF, hide_credentials, without_credentials
+from bench.system.processes import start_process
 from bench.tracking import writer_process
-from bench.tracking.address import DATABASE_FILE, OFF, hide_credentials, without_credentials
 from bench.tracking.backlog import Begin, End, Message
 from bench.tracking.inbox import GRACE_SECONDS
 

@@ -7,8 +7,9 @@ from datetime import datetime
 from mlflow.entities import Metric, Param, RunTag
 from mlflow.utils.validation import MAX_ENTITY_KEY_LENGTH, MAX_TAG_VAL_LENGTH
 
-from bench.records import Scores, State, Trial
-from bench.summary import Baseline, Entry, Summary
+from bench.stats.scores import Scores
+from bench.store.records import State, Trial
+from bench.store.summary import Baseline, Entry, Summary
 
 STATUSES: dict[State, str] = {"complete": "FINISHED", "pruned": "KILLED", "cut_off": "KILLED", "failed": "FAILED"}
 Numbers = Mapping[str, float | None]

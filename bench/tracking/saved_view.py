@@ -2,7 +2,7 @@
 
 import json
 
-from bench.params import CORE_PARAMETERS
+from bench.config.params import CORE_PARAMETERS
 
 KEY = "trials"
 TAG = f"mlflow.sharedViewState.{KEY}"

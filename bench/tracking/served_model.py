@@ -5,14 +5,15 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
-import bench
+from bench.predict.model import load_model
+from bench.system.errors import UserError
 
 _EXPECTED = "Each image is a file's bytes; in JSON, as base64 under dataframe_records or dataframe_split."
 
 
 class ImageClassifier(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
-        self._model = bench.load_model(context.artifacts["model"])
+        self._model = load_model(context.artifacts["model"])
 
     def predict(self, context: PythonModelContext, model_input: pd.DataFrame, params: object = None) -> pd.DataFrame:
         images = list(model_input["image"])
@@ -21,7 +22,7 @@ class ImageClassifier(PythonModel):
             raise MlflowException.invalid_parameter_value(_EXPECTED)
         try:
             predictions = self._model.predict(images)
-        except bench.UserError as error:
+        except UserError as error:
             raise MlflowException.invalid_parameter_value(f"{error} {_EXPECTED}") from error
         classes = self._model.classes
         return pd.DataFrame(

@@ -9,9 +9,9 @@ from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run, ViewType
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 
-from bench.records import Trial
-from bench.study_folder import StudyFolder
-from bench.summary import Summary
+from bench.store.records import Trial
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Summary
 from bench.tracking import run_contents as contents
 from bench.tracking import saved_view
 from bench.tracking.backlog import Begin

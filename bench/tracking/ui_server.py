@@ -8,9 +8,9 @@ import sys
 import warnings
 from pathlib import Path
 
-from bench.errors import UserError
+from bench.system.addresses import DATABASE_FILE
+from bench.system.errors import UserError
 from bench.tracking import saved_view
-from bench.tracking.address import DATABASE_FILE
 from bench.tracking.settings import apply_settings
 
 HOST = "127.0.0.1"

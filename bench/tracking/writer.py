@@ -5,9 +5,9 @@ from pathlib import Path
 import mlflow
 from mlflow import MlflowClient
 
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
+from bench.system.addresses import ARTIFACTS_FOLDER, DATABASE_FILE
 from bench.tracking import database
-from bench.tracking.address import ARTIFACTS_FOLDER, DATABASE_FILE
 from bench.tracking.backlog import Backlog
 from bench.tracking.champion import register_champion
 from bench.tracking.study_runs import StudyRuns

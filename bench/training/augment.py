@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.params import Params
+from bench.training.settings import NetworkParams
 
 
-def augment(images: Tensor, params: Params) -> Tensor:
+def augment(images: Tensor, params: NetworkParams) -> Tensor:
     """Each image gets its own flip, turn, shear, zoom and shift through one resampling, then its own brightness."""
     if not params.is_augmented:
         return images
@@ -21,7 +21,7 @@ def augment(images: Tensor, params: Params) -> Tensor:
         width = width.copysign(flip_x)
     if params.flips == "all":
         height = height.copysign(flip_y)
-        angle = angle + (quarter > 0) * (math.pi / 2)
+        angle = angle + (quarter > 0) * (math.pi / 2) * (images.shape[-2] == images.shape[-1])
     slant = angle + shear * math.radians(params.shear)
     # The grid runs from -1 to 1, so a shift by a share of the image is twice that share.
     along_x = torch.stack([angle.cos() * width, angle.sin() * width], dim=1)
@@ -29,11 +29,10 @@ def augment(images: Tensor, params: Params) -> Tensor:
     origin = torch.stack([shift_x, shift_y], dim=1) * (2 * params.shift)
 
     # Two broadcast sums are several times quicker than `affine_grid`'s matrix product.
-    side = images.shape[-1]
-    centres = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
-    across = (centres[:, None] * along_x[:, None] + origin[:, None]).flatten(1)
-    down = (centres[:, None] * along_y[:, None]).repeat(1, 1, side)
-    grid = (down + across[:, None]).view(-1, side, side, 2)
+    rows, columns = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=images.device) for n in images.shape[-2:])
+    across = (columns[:, None] * along_x[:, None] + origin[:, None]).flatten(1)
+    down = (rows[:, None] * along_y[:, None]).repeat(1, 1, len(columns))
+    grid = (down + across[:, None]).view(-1, len(rows), len(columns), 2)
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     if params.brightness:
         images.mul_((1 + gain * params.brightness).view(-1, 1, 1, 1)).clamp_(max=255)

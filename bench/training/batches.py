@@ -6,8 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bench.array_file import RowSource
-from bench.models.network import as_images
+from bench.system.array_file import RowSource
 from bench.training.device import Device
 
 # Several trials share a GPU, and each needs room for its activations.
@@ -51,3 +50,8 @@ def outputs(model: nn.Module, batches: Batches, device: Device) -> np.ndarray:
     parts = batches.place(np.arange(len(batches))).split(max(4, values_a_batch // batches.values_each))
     with device.autocast():
         return torch.cat([model(device.lay_out(batches.take(part))).float() for part in parts]).cpu().numpy()
+
+
+def as_images(pixels: Tensor, layout: torch.memory_format = torch.preserve_format) -> Tensor:
+    """Decoded pixels (uint8, N×H×W×C) as a network takes them. By default the memory stays channels-last."""
+    return pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=layout)

@@ -12,9 +12,9 @@ import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.errors import UserError
+from bench.system.errors import UserError
 
-Model = TypeVar("Model", bound=torch.nn.Module)
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -94,7 +94,7 @@ class Device:
         """Convolutions and pooling are quickest channels-last, but on MPS far slower (pytorch#193349)."""
         return torch.contiguous_format if self.where.type == "mps" else torch.channels_last
 
-    def place(self, model: Model) -> Model:
+    def place(self, model: Module) -> Module:
         return model.to(self.where, memory_format=self.layout)  # type: ignore[call-overload]
 
     def lay_out(self, batch: torch.Tensor) -> torch.Tensor:

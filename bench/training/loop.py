@@ -10,26 +10,26 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from bench.array_file import RowSource
-from bench.params import Params
-from bench.records import Epoch
-from bench.report.calibration import image_weights
+from bench.stats.calibration import image_weights
+from bench.stats.metrics import score_logits
+from bench.store.records import Epoch
+from bench.system.array_file import RowSource
 from bench.training.augment import augment
 from bench.training.batches import Batches, outputs
 from bench.training.device import Device
-from bench.training.metrics import score
 from bench.training.schedule import Schedule
-from bench.training.task import Outcome, Task, steps_an_epoch
+from bench.training.settings import NetworkParams
+from bench.training.task import Fitted, Task, steps_an_epoch
 
 
 def train(
     model: nn.Module,
-    params: Params,
+    params: NetworkParams,
     inputs: RowSource,
     task: Task,
     device: Device,
     report: Callable[[Epoch], None] = lambda epoch: None,
-) -> Outcome:
+) -> Fitted:
     """Trains `model` in place, from the weights that it has, on pixels or on features."""
     # Durations come from the counter: on Windows, the clock ticks only every 16 ms.
     started, counter = time.time(), time.perf_counter()
@@ -41,7 +41,7 @@ def train(
     weights = image_weights(task.train.labels, task.balance)
     optimiser, schedule = _optimiser(model, params), Schedule(params)
     steps = steps_an_epoch(len(batches), params.batch_size)
-    outcome, kept_weights, least_loss = Outcome(), None, math.inf
+    outcome, kept_weights, least_loss = Fitted(), None, math.inf
 
     for number in range(1, params.epochs + 1):
         model.train()
@@ -84,7 +84,7 @@ def train(
 
         scores = None
         if task.validation and validated is not None:
-            scores = score(validated, task.validation.labels, task.score_balance, task.positive)
+            scores = score_logits(validated, task.validation.labels, task.score_balance, task.positive)
             least_loss = min(least_loss, scores.loss)
             if schedule.observe(scores) or not params.patience:
                 outcome.scores, outcome.logits = scores, validated
@@ -104,7 +104,7 @@ def train(
     return outcome
 
 
-def _optimiser(model: nn.Module, params: Params) -> torch.optim.Optimizer:
+def _optimiser(model: nn.Module, params: NetworkParams) -> torch.optim.Optimizer:
     groups = [
         {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": params.weight_decay},
         {"params": [p for p in model.parameters() if p.dim() <= 1], "weight_decay": 0.0},

@@ -2,14 +2,14 @@
 
 import math
 
-from bench.params import Params
-from bench.records import Scores
+from bench.stats.scores import Scores
+from bench.training.settings import NetworkParams
 
 WARM_UP_SHARE = 0.2
 
 
 class Schedule:
-    def __init__(self, params: Params) -> None:
+    def __init__(self, params: NetworkParams) -> None:
         self._params = params
         self._rate = params.learning_rate
         self._best = -math.inf

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bench.records import Epoch, Scores, State
+from bench.stats.scores import Scores
+from bench.store.records import Epoch, State
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Task:
 
 
 @dataclass(kw_only=True)
-class Outcome:
+class Fitted:
     state: State = "complete"
     history: list[Epoch] = field(default_factory=list)
     scores: Scores | None = None

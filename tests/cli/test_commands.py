@@ -7,10 +7,10 @@ import pytest
 from rich.console import Console
 
 from bench.cli import main
-from bench.cli.display import LiveDisplay
-from bench.options import Options
-from bench.study_file import read_study_file
-from bench.study_folder import locked
+from bench.config.options import Options
+from bench.config.study_file import read_study_file
+from bench.report.display import LiveDisplay
+from bench.store.study_folder import locked
 from tests.studies import ROOT, draw_stripes
 
 
@@ -94,5 +94,5 @@ def test_a_pipe_gets_plain_lines_and_a_terminal_the_leaders(study, capsys):
 def test_printed_commands_suit_the_systems_shell(monkeypatch):
     options = Options(data="my photos", name="R&D", group_by=r"wall\d")
     assert options.command("run-bench") == r"run-bench --data 'my photos' --group-by 'wall\d' --name 'R&D'"
-    monkeypatch.setattr("bench.shell.sys.platform", "win32")
+    monkeypatch.setattr("bench.system.shell.sys.platform", "win32")
     assert options.command("run-bench") == r'run-bench --data "my photos" --group-by wall\d --name "R&D"'

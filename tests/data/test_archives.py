@@ -9,10 +9,11 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from bench.config.params import Shape
 from bench.data.dataset import load_dataset
 from bench.data.inputs import list_inputs
 from bench.data.samples import Columns
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_parquet_files_are_the_same_data_as_the_folders_they_were_made_from(phot
         )
     dataset, folders = load_dataset(tmp_path / "hub"), load_dataset(photos)
     assert dataset.fingerprint == folders.fingerprint and "column 'img'" in dataset.audit.layout
-    assert (dataset.thumbnails(range(8), 9) == folders.thumbnails(range(8), 9)).all()
+    assert (dataset.thumbnails(range(8), Shape(9, 9)) == folders.thumbnails(range(8), Shape(9, 9))).all()
     assert [item.label_hints[0] for item in list_inputs([tmp_path / "hub"])] == ["cat", "cat", "dog", "dog"] * 2
 
 

@@ -6,12 +6,14 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from bench.cli import audit as command
+from bench.config.params import Shape
 from bench.data.audit import MOST_EXAMPLES, Audit
 from bench.data.dataset import load_dataset
 from bench.data.hashing import connect
 from bench.data.near_copies import find_copies, signatures
 from bench.data.split import split_dataset
-from bench.errors import UserError
+from bench.report.audit import audit_lines
+from bench.system.errors import UserError
 
 
 def count_groups(images, labels=None):
@@ -105,7 +107,7 @@ def test_lists_are_capped_and_counts_are_true(make_folders):
         shutil.copy(root / "a/0.png", root / f"a/copy{number}.png")
     audit = Audit.model_validate_json(load_dataset(root).audit.model_dump_json())
     assert (audit.exact_copies.count, len(audit.exact_copies.examples)) == (30, MOST_EXAMPLES)
-    text = "\n".join(audit.lines())
+    text = "\n".join(audit_lines(audit))
     assert all(part in text for part in ("32 images in 2 classes", "a has 31 times", "80×60", "and 28 more"))
 
 
@@ -124,7 +126,9 @@ def test_the_command_names_files_and_draws_a_grid(make_folders, tmp_path, capsys
     assert "b/[bold].jpg: empty" in output
     dataset = load_dataset(root)
     with Image.open(tmp_path / "grid.png") as grid:
-        assert np.array_equal(np.asarray(grid)[20:116, 4:100], dataset.thumbnails([dataset.labels.argmin()], 96)[0])
+        assert np.array_equal(
+            np.asarray(grid)[20:116, 4:100], dataset.thumbnails([dataset.labels.argmin()], Shape(96, 96))[0]
+        )
     with pytest.raises(UserError, match="Cannot write"):
         run_command(root, "--grid", root / "b/0.png/grid.png")
 

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from bench.array_file import RowsOnDisk
 from bench.data.cache import RowCache
-from bench.errors import UserError
+from bench.system.array_file import RowsOnDisk
+from bench.system.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -23,7 +23,7 @@ def test_a_cache_larger_than_memory_gives_the_same_rows(monkeypatch, memory, kin
     values = np.random.default_rng(0).integers(0, 255, (50, 31, 31, 3), np.uint8)
     cache = RowCache("pixels", values.shape, np.uint8)
     cache.fill(np.arange(50), values)
-    monkeypatch.setattr("bench.array_file.usable_memory", lambda: memory)
+    monkeypatch.setattr("bench.system.array_file.usable_memory", lambda: memory)
     source, rows = cache.file().open_for_batches(), np.array([49, 0, 7, 7])
     assert isinstance(source, kind) and source.shape == values.shape
     assert np.array_equal(source[rows], values[rows])

@@ -7,20 +7,21 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from bench.config.params import Shape
 from bench.data import dataset as dataset_module
 from bench.data import scan
 from bench.data.dataset import load_dataset
-from bench.data.preprocess import load_square
+from bench.data.preprocess import load_pixels
 from bench.data.split import draw_folds, split_dataset
 from bench.data.statistics import channel_statistics
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 def assert_same_as_prediction(dataset, size):
-    expected = [load_square(dataset.source / name, size, dataset.channels) for name in dataset.names]
-    assert np.array_equal(dataset.pixels(size).open(), expected)
+    expected = [load_pixels(dataset.source / name, (size, size), dataset.channels) for name in dataset.names]
+    assert np.array_equal(dataset.pixels(Shape(size, size)).open(), expected)
 
 
 @pytest.mark.parametrize("in_processes", [False, True])
@@ -35,10 +36,10 @@ def test_training_and_prediction_see_the_same_pixels(tmp_path, save_photo, monke
     save_photo(root / "a/large.jpg", size=(1200, 900), mode=modes[0], exif=turned)
     save_photo(root / "a/small.png", size=(90, 120), mode=modes[1])
     save_photo(root / "b/medium.jpg", size=(227, 227), mode=modes[2])
-    dataset = load_dataset(root, sizes=[48, 128])
+    dataset = load_dataset(root, shapes=[Shape(48, 48), Shape(128, 128)])
     assert (dataset.channels, dataset.audit.largest_size) == (1 if modes[1] == "L" else 3, (900, 1200))
-    assert dataset.decode_seconds(48, np.arange(3)) == 0
-    assert dataset.pixels(128, np.array([], int)).version == 1  # Only the large photo was worth keeping.
+    assert dataset.decode_seconds(Shape(48, 48), np.arange(3)) == 0
+    assert dataset.pixels(Shape(128, 128), np.array([], int)).version == 1  # Only the large photo was worth keeping.
     for size in (48, 128):
         assert_same_as_prediction(dataset, size)
 
@@ -48,15 +49,15 @@ def test_of_very_many_photos_the_scan_keeps_only_the_costly(tmp_path, save_photo
     monkeypatch.setattr("bench.data.dataset.MOST_BYTES_KEPT_OF_SMALL_PHOTOS", 1000)
     for name in ("a/0.jpg", "b/0.jpg"):
         save_photo(tmp_path / "p" / name, size=photo_size)
-    dataset = load_dataset(tmp_path / "p", sizes=[32])
-    assert dataset.pixels(32, np.array([], int)).version == kept
+    dataset = load_dataset(tmp_path / "p", shapes=[Shape(32, 32)])
+    assert dataset.pixels(Shape(32, 32), np.array([], int)).version == kept
     assert_same_as_prediction(dataset, 32)
 
 
 def test_grey_photos_saved_as_colour_have_one_channel(tmp_path, save_photo):
     for name in ("a/0.jpg", "b/0.png"):
         save_photo(tmp_path / "p" / name, mode="L").convert("RGB").save(tmp_path / "p" / name)
-    dataset = load_dataset(tmp_path / "p", sizes=[32])
+    dataset = load_dataset(tmp_path / "p", shapes=[Shape(32, 32)])
     assert dataset.channels == 1
     assert_same_as_prediction(dataset, 32)
 
@@ -64,21 +65,21 @@ def test_grey_photos_saved_as_colour_have_one_channel(tmp_path, save_photo):
 def test_rows_are_decoded_when_asked_for_and_once(make_folders):
     root = make_folders("a", "b")
     dataset = load_dataset(root)
-    assert dataset.decode_seconds(100, np.array([1, 2])) > 0
-    first = dataset.pixels(100, np.array([1, 2]))
+    assert dataset.decode_seconds(Shape(100, 100), np.array([1, 2])) > 0
+    first = dataset.pixels(Shape(100, 100), np.array([1, 2]))
     assert (first.version, first.open().shape) == (2, (4, 100, 100, 3))
-    assert np.array_equal(dataset.thumbnails([2], 100), first.open()[[2]])
+    assert np.array_equal(dataset.thumbnails([2], Shape(100, 100)), first.open()[[2]])
     shutil.rmtree(root)
-    assert dataset.pixels(100, np.array([2, 1])) == first
+    assert dataset.pixels(Shape(100, 100), np.array([2, 1])) == first
     with pytest.raises(UserError, match="can no longer be read"):
-        dataset.pixels(100)
+        dataset.pixels(Shape(100, 100))
 
 
 def test_unreadable_files_are_named_and_left_out(make_folders):
     root = make_folders("a", "b")
     (root / "a/empty.jpg").touch()
     (root / "b/cut.png").write_bytes((root / "b/0.png").read_bytes()[:-200])
-    dataset = load_dataset(root, sizes=[16])
+    dataset = load_dataset(root, shapes=[Shape(16, 16)])
     assert [text.partition(":")[0] for text in dataset.audit.unreadable.examples] == ["a/empty.jpg", "b/cut.png"]
     assert len(dataset.labels) == 4
     assert_same_as_prediction(dataset, 16)
@@ -101,7 +102,7 @@ def test_the_scan_is_remembered_until_a_file_changes(make_folders, save_photo, m
 
 def test_a_damaged_cache_is_rebuilt(make_folders, empty_cache):
     root = make_folders("a", "b")
-    load_dataset(root, sizes=[16])
+    load_dataset(root, shapes=[Shape(16, 16)])
     for path in empty_cache.rglob("*.np[yz]"):
         os.truncate(path, 200)
     assert_same_as_prediction(load_dataset(root), 16)
@@ -135,11 +136,11 @@ def test_test_labels_move_no_other_image(make_folders):
 
 def test_channel_statistics(make_folders):
     dataset = load_dataset(make_folders("a", "b"))
-    pixels, rows = dataset.pixels(16), np.array([0, 2, 3])
+    pixels, rows = dataset.pixels(Shape(16, 16)), np.array([0, 2, 3])
     mean, deviation = channel_statistics(pixels, rows)
     assert mean == pytest.approx(pixels.open()[rows].mean(axis=(0, 1, 2)))
     assert deviation == pytest.approx(pixels.open()[rows].std(axis=(0, 1, 2)))
-    assert channel_statistics(dataset.pixels(1), rows[:1])[1] == [1, 1, 1]
+    assert channel_statistics(dataset.pixels(Shape(1, 1)), rows[:1])[1] == [1, 1, 1]
 
 
 def test_nothing_heavy_is_imported():

@@ -7,7 +7,8 @@ from PIL import Image
 
 from bench.data import listing
 from bench.data.dataset import load_dataset
-from bench.errors import UserError
+from bench.report.audit import audit_findings
+from bench.system.errors import UserError
 
 
 def places(dataset):
@@ -45,7 +46,7 @@ def test_clutter_is_neither_class_nor_image(make_folders, save_photo):
     save_photo(root / "b/UPPER.JPG")
     dataset = load_dataset(root)
     assert dataset.audit.class_counts == {"a": 2, "b": 3}
-    assert not dataset.audit.findings()
+    assert not audit_findings(dataset.audit)
 
 
 def test_what_has_no_class_is_reported(make_folders, save_photo):

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from bench.data.inputs import list_inputs
-from bench.data.preprocess import UnreadableImage, load_square
-from bench.errors import UserError
+from bench.data.preprocess import UnreadableImage, load_pixels
+from bench.system.errors import UserError
 
 
 def test_files_folders_and_zips_give_the_same_pixels(make_folders):
@@ -15,7 +15,7 @@ def test_files_folders_and_zips_give_the_same_pixels(make_folders):
     inputs = pickle.loads(pickle.dumps(list_inputs([photo, root, root.with_suffix(".zip")])))
     assert [item.name for item in inputs] == [str(photo), str(photo), str(root.parent / "photos.zip/cats/young/0.png")]
     assert [item.label_hints for item in inputs] == [("young",), *[("young", "cats", "photos")] * 2]
-    assert all((load_square(item.source(), 8, 3) == load_square(photo, 8, 3)).all() for item in inputs)
+    assert all((load_pixels(item.source(), (8, 8), 3) == load_pixels(photo, (8, 8), 3)).all() for item in inputs)
 
 
 def test_a_file_that_has_gone_is_unreadable(make_folders):

@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 
+from bench.config.study_file import read_study_file
 from bench.data.dataset import load_dataset
 from bench.data.inputs import list_inputs
 from bench.data.samples import Columns
-from bench.errors import UserError
-from bench.study_file import read_study_file
+from bench.report.audit import audit_lines
+from bench.system.errors import UserError
 from tests.studies import command
 
 LABELS = ["cat", "dog"] * 4
@@ -69,7 +70,7 @@ def test_every_form_gives_the_same_labels_to_training_and_prediction(root, name)
     for path in (root / name, root, archive):
         assert read(path) == expected()
         assert [item.label_hints[0].lower() for item in list_inputs([path])] == LABELS
-    assert name in load_dataset(root).audit.lines()[0]
+    assert name in audit_lines(load_dataset(root).audit)[0]
 
 
 @pytest.mark.parametrize(

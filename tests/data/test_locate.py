@@ -11,7 +11,7 @@ import pytest
 from bench.data import generated
 from bench.data.dataset import load_dataset
 from bench.data.locate import locate_data
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
     archive.writestr("a/0.png", "photo")

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from bench.data import preprocess
-from bench.data.preprocess import UnreadableImage, load_square, open_upright
+from bench.data.preprocess import UnreadableImage, load_pixels, open_upright
 
 
 def saved(image, format, **options):
@@ -26,7 +26,7 @@ def corners():
 
 
 def distance(first, second):
-    return np.abs(load_square(first, 16, 3).astype(int) - load_square(second, 16, 3)).mean()
+    return np.abs(load_pixels(first, (16, 16), 3).astype(int) - load_pixels(second, (16, 16), 3)).mean()
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "PPM"])
@@ -53,13 +53,13 @@ def test_exif_orientation_is_applied_once(corners, format, orientation, turn):
 @pytest.mark.parametrize("white", [4095, 65535])
 def test_deep_images_are_scaled(format, white):
     values = np.rint(np.array([[0, 0.2], [0.6, 1]]) * white).astype(np.uint16)
-    assert load_square(saved(Image.fromarray(values), format), 2, 1).ravel().tolist() == [0, 51, 153, 255]
+    assert load_pixels(saved(Image.fromarray(values), format), (2, 2), 1).ravel().tolist() == [0, 51, 153, 255]
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_transparency_lies_on_white(mode):
     image = Image.new("RGBA", (4, 4), (0, 0, 0, 0)).convert(mode)
-    assert (load_square(saved(image, "PNG"), 4, 3) == 255).all()
+    assert (load_pixels(saved(image, "PNG"), (4, 4), 3) == 255).all()
 
 
 def test_cmyk(corners):
@@ -68,17 +68,17 @@ def test_cmyk(corners):
 
 def test_shrinking_averages_and_never_crops():
     stripes = np.tile(np.array([0, 255], np.uint8), (20, 100))
-    assert np.abs(load_square(stripes, 10, 1).astype(int) - 128).max() < 8
+    assert np.abs(load_pixels(stripes, (10, 10), 1).astype(int) - 128).max() < 8
     edged = np.zeros((10, 100), np.uint8)
     edged[:, :10] = 255
-    assert load_square(edged, 10, 1)[:, 0].min() > 200
+    assert load_pixels(edged, (10, 10), 1)[:, 0].min() > 200
 
 
 def test_arrays_of_any_usual_type_agree():
     pixels = np.arange(0, 256, 4, dtype=np.uint8).reshape(8, 8)
     for array in (pixels, pixels[..., None], pixels.astype(np.int64), pixels / 255, np.dstack([pixels] * 3)):
-        assert (load_square(array, 8, 1)[..., 0] == pixels).all()
-        assert (load_square(array, 8, 3) == pixels[..., None]).all()
+        assert (load_pixels(array, (8, 8), 1)[..., 0] == pixels).all()
+        assert (load_pixels(array, (8, 8), 3) == pixels[..., None]).all()
 
 
 def test_unreadable_sources_give_a_reason(corners, tmp_path, monkeypatch):
@@ -90,23 +90,23 @@ def test_unreadable_sources_give_a_reason(corners, tmp_path, monkeypatch):
         (np.zeros((3, 8, 8)), "channels last"),
     ]:
         with pytest.raises(UnreadableImage, match=reason):
-            load_square(source, 8, 3)
+            load_pixels(source, (8, 8), 3)
     monkeypatch.setattr(preprocess, "MAX_PIXELS", 1000)
     with pytest.raises(UnreadableImage, match="megapixels"):
-        load_square(io.BytesIO(whole), 8, 3)
+        load_pixels(io.BytesIO(whole), (8, 8), 3)
 
 
 def test_the_file_works_alone(tmp_path, corners):
     shutil.copy(preprocess.__file__, tmp_path)
     corners.save(tmp_path / "a.png")
-    code = "import sys, preprocess; print(preprocess.load_square('a.png', 4, 3).sum(), 'bench' in sys.modules)"
+    code = "import sys, preprocess; print(preprocess.load_pixels('a.png', (4, 4), 3).sum(), 'bench' in sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
-    assert output.split() == [str(load_square(corners, 4, 3).sum()), "False"]
+    assert output.split() == [str(load_pixels(corners, (4, 4), 3).sum()), "False"]
 
 
 def test_real_files_that_readers_get_wrong(real_data):
     files = [path for path in real_data.glob("formats/*/*") if "LICENSE" not in path.name]
-    assert {load_square(path, 8, 3).shape for path in files} == {(8, 8, 3)}
+    assert {load_pixels(path, (8, 8), 3).shape for path in files} == {(8, 8, 3)}
     for turned in real_data.glob("formats/exif/*.jpg"):
         assert distance(turned, real_data / "formats/exif/Landscape_1.jpg") < 5
 

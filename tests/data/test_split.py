@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.data.split import draw_folds, split_dataset, stratified_sample
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 seeds = st.integers(0, 2**32)
@@ -31,6 +31,11 @@ def datasets(draw):
     groups = np.where(random.random(count) < draw(st.floats(0, 0.7)), random.integers(0, count, count), range(count))
     sides = draw(st.sampled_from([[-1], [0, 0, 0, 2], [0, 0, 0, 1], [-1, 0, 0, 0, 1, 2]]))
     return fake(labels, groups, random.choice(sides, count))
+
+
+def by_digest(split, dataset):
+    order = np.argsort(split.assigned, kind="stable")
+    return dict(zip(dataset.digests[order].tolist(), split.assigned[order].tolist(), strict=True))
 
 
 def parts(split):
@@ -75,7 +80,7 @@ def test_a_split_repeats_with_or_without_its_own_record(dataset, seed, limit):
     options = {"validation": 0.2, "test": 0.2, "seed": seed, "limit": limit}
     if first := split_or_none(dataset, **options):
         assert parts(split_dataset(dataset, **options)) == parts(first)
-        assert parts(split_dataset(dataset, **options, previous=first.sides(dataset))) == parts(first)
+        assert parts(split_dataset(dataset, **options, previous=by_digest(first, dataset))) == parts(first)
 
 
 @seeded
@@ -85,13 +90,13 @@ def test_old_images_keep_their_side_when_new_ones_come(dataset, seed):
     old = fake(dataset.labels[:count], dataset.groups[:count])
     if before := split_or_none(old, validation=0.2, test=0.2, seed=seed):
         grown = fake(dataset.labels, dataset.groups)
-        if after := split_or_none(grown, validation=0.2, test=0.2, seed=seed + 1, previous=before.sides(old)):
+        if after := split_or_none(grown, validation=0.2, test=0.2, seed=seed + 1, previous=by_digest(before, old)):
             assert all(set(was) <= set(now) for was, now in zip(parts(before), parts(after), strict=True))
 
 
 def test_new_images_restore_the_shares():
     old, grown = fake([0, 1] * 50), fake([0, 1] * 100)
-    previous = split_dataset(old, validation=0.25, test=0.2, seed=0).sides(old)
+    previous = by_digest(split_dataset(old, validation=0.25, test=0.2, seed=0), old)
     after = split_dataset(grown, validation=0.25, test=0.2, seed=0, previous=previous)
     assert list(map(len, parts(after))) == [120, 40, 40, 0]
 
@@ -100,7 +105,7 @@ def test_a_trained_image_never_becomes_a_test_image():
     old = fake([0, 1] * 20)
     before = split_dataset(old, validation=0.2, test=0.2, seed=0)
     old.groups[before.train[0]] = old.groups[before.test[0]]
-    after = split_dataset(old, validation=0.2, test=0.2, seed=0, previous=before.sides(old))
+    after = split_dataset(old, validation=0.2, test=0.2, seed=0, previous=by_digest(before, old))
     assert (after.left_out.tolist(), after.test.tolist()) == ([before.train[0]], before.test.tolist())
 
 

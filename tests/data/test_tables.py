@@ -5,12 +5,13 @@ import struct
 import numpy as np
 import pytest
 
+from bench.config.params import Shape
 from bench.data import files
 from bench.data.dataset import load_dataset
 from bench.data.inputs import list_inputs
-from bench.data.preprocess import load_square
+from bench.data.preprocess import load_pixels
 from bench.data.readers.delimited import read_rows
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 4, 4), np.uint8)
 LABELS = ["007", "NA", "é"] * 2
@@ -31,7 +32,12 @@ def written(path, content):
 
 
 def contents(dataset):
-    pixels = dataset.pixels(dataset.native_size[0]).open().reshape(len(dataset.labels), -1).tolist()
+    pixels = (
+        dataset.pixels(Shape(dataset.native_size[0], dataset.native_size[0]))
+        .open()
+        .reshape(len(dataset.labels), -1)
+        .tolist()
+    )
     return sorted(zip([dataset.classes[label] for label in dataset.labels], pixels, strict=True))
 
 
@@ -124,7 +130,9 @@ def test_idx(tmp_path):
     assert contents(dataset) == sorted(zip("010101", IMAGES.reshape(6, -1).tolist(), strict=True))
     assert dataset.audit.given_counts == {"train": 4, "test": 2}
     assert len(load_dataset(tmp_path / "train-images-idx3-ubyte.gz").labels) == 4
-    assert (dataset.pixels(9).open()[0] == load_square(dataset.pixels(4).open()[0], 9, 1)).all()
+    assert (
+        dataset.pixels(Shape(9, 9)).open()[0] == load_pixels(dataset.pixels(Shape(4, 4)).open()[0], (9, 9), 1)
+    ).all()
 
     written(tmp_path / "t10k-labels-idx1-ubyte.gz", idx(np.arange(3)))
     with pytest.raises(UserError, match=r"2 images, but .* 3 labels"):
@@ -183,4 +191,4 @@ def test_read_rows(tmp_path):
 def test_tables_as_inputs_need_no_labels(tmp_path, rows):
     inputs = list_inputs([written(tmp_path / "new.csv", table(rows))])
     assert [item.label_hints for item in inputs] == [(label,) if rows is ROWS else () for label in LABELS]
-    assert (np.stack([load_square(item.source(), 4, 1)[..., 0] for item in inputs]) == IMAGES).all()
+    assert (np.stack([load_pixels(item.source(), (4, 4), 1)[..., 0] for item in inputs]) == IMAGES).all()

@@ -8,17 +8,18 @@ import random
 from PIL import Image
 
 from bench.data.audit import Audit
-from bench.evaluation import Alarms, ClassScores, Interval, OperatingPoint, TestResult
-from bench.params import Params
-from bench.records import Epoch, Latency, Scores, Timing, Trial
+from bench.families.cnn import CnnParams
+from bench.families.pretrained import PretrainedParams
 from bench.report.files import write_reports
-from bench.study_folder import StudyFolder
-from bench.summary import Baseline, DataSummary, Entry, FinalsSummary, Picture, Pictures, Run, Summary
+from bench.stats.scores import Alarms, ClassScores, Interval, OperatingPoint, Scores, TestResult
+from bench.store.records import Epoch, Latency, Timing, Trial
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Baseline, DataSummary, Entry, FinalsSummary, Picture, Pictures, Run, Summary
 
 FINALISTS = 4
 RANGES = {"dense_layers": [0, 2], "layer_size": [8, 128], "learning_rate": [1e-4, 0.1], "epochs": [2, 12]}
 BACKBONES = ["vit_small_patch14_dinov2.lvd142m", "mobilenetv3_small_100.lamb_in1k"]
-RECIPE = Params(conv_layers=2, dense_layers=1, layer_size=16, image_size=128, padding="valid")
+RECIPE = CnnParams(conv_layers=2, dense_layers=1, layer_size=16, image_size=128, padding="valid")
 
 
 def changed(record, **fields):
@@ -42,8 +43,8 @@ def make_trial(number):
     """The loss depends on the learning rate and the family alone."""
     draw = random.Random(number)
     shape = {"conv_layers": draw.randint(1, 4), "convs_per_layer": 2, "pooling_head": "max", "normalisation": "batch"}
-    params = Params(
-        **(shape if number % 2 else {"family": "pretrained", "backbone": draw.choice(BACKBONES)}),
+    params = (CnnParams if number % 2 else PretrainedParams)(
+        **(shape if number % 2 else {"backbone": draw.choice(BACKBONES)}),
         dense_layers=draw.randint(0, 2),
         layer_size=2 ** draw.randint(3, 7),
         learning_rate=10 ** draw.uniform(-4, -1),

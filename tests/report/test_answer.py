@@ -1,8 +1,9 @@
 import pytest
 
-from bench.evaluation import Interval
+from bench.config.spec import Published
 from bench.report.answer import findings, headline
-from bench.summary import Baseline, Published
+from bench.stats.scores import Interval
+from bench.store.summary import Baseline
 from tests.report.made_up import RECIPE, changed, make_operating_point, make_study, make_test_result
 
 

@@ -5,7 +5,7 @@ import pytest
 import bench
 from bench.cli import main
 from bench.report.answer import headline
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
 from tests.report.made_up import make_study, store_study
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bench.cli import main
-from bench.locations import shipped_studies
+from bench.system.locations import shipped_studies
 from tests.report.made_up import changed, make_study, store_study
 
 

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from bench.params import Params
+from bench.config.params import Params
 from bench.report.answer import headline
 from bench.report.comparison import comparison_page
 from bench.report.terminal import print_summary
@@ -71,7 +71,7 @@ def test_trials_csv_lists_every_trial_with_parameters_that_can_be_read_back(tmp_
     table = rows(store_study(tmp_path, summary, trials).path / "trials.csv")
     assert [int(row["trial"]) for row in table] == [trial.number for trial in trials]
     assert {row["state"] for row in table} == {"complete", "pruned", "failed", "cut_off"}
-    assert [Params(**{name: row[name] for name in Params.model_fields}) for row in table] == [t.params for t in trials]
+    assert [Params.of({name: row[name] for name in Params.all_fields()}) for row in table] == [t.params for t in trials]
     assert (table[5]["error"], table[5]["validation_loss"]) == ("The loss diverged.", "")
     assert table[-1]["baseline"] == "tutorial"
 

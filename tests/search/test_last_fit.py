@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from bench.export.bundle import WEIGHTS_FILE, read_description
-from bench.params import Params
-from bench.search import endgame, last_fit
+from bench.families.cnn import CnnParams
+from bench.schedule import reserves
+from bench.search import last_fit
+from bench.store.model_folder import WEIGHTS_FILE, read_description
 from tests.studies import SmallStudy, draw_stripes
 
 SEARCHED = 24
@@ -17,7 +18,7 @@ SEARCHED = 24
 
 @pytest.fixture
 def large(tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.preparation.search_images", lambda *_: (16, SEARCHED - 16))
+    monkeypatch.setattr("bench.study.setup.search_images", lambda *_: (16, SEARCHED - 16))
     return SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (100, 100)))
 
 
@@ -50,30 +51,27 @@ def test_a_last_fit_too_short_to_gain_is_not_run(large, monkeypatch):
     assert all(np.array_equal(shipped[name], before[name]) for name in before)
 
 
-def slow_bench():
+def slow_costs():
     """100,000 images, each of which takes a millisecond to decode and ten to train on."""
     return SimpleNamespace(
         budget=SimpleNamespace(core_seconds=30),
         workers=1,
-        dispatcher=SimpleNamespace(pool=SimpleNamespace(solo_threads=lambda: 1)),
-        dataset=SimpleNamespace(decode_seconds=lambda _, rows: len(rows) / 1000),
-        all_rows=np.arange(100_000),
-        search_rows=np.arange(10),
-        seconds_like=lambda _, images: images / 100,
-        sample=lambda rows, count: rows[:count],
+        pool=SimpleNamespace(solo_threads=lambda: 1),
+        subsets=SimpleNamespace(all_but_test=np.arange(100_000), search=np.arange(10), sample=lambda rows, n: rows[:n]),
+        inputs=lambda _, rows: len(rows) / 1000,
+        refitting=lambda _, images: images / 100,
     )
 
 
-LEADER = SimpleNamespace(params=Params(family="cnn"), loss=1.0, timing=None, history=[None])
+LEADER = SimpleNamespace(params=CnnParams(), loss=1.0, timing=None, rounds=1)
 
 
 @pytest.mark.parametrize(("holds_finals", "kept"), [(True, 9.9), (False, 0)])
 def test_the_search_keeps_time_for_the_last_fit_when_no_finals_fit(monkeypatch, holds_finals, kept):
-    monkeypatch.setattr(endgame, "candidates", lambda _, ranked: ranked)
-    monkeypatch.setattr(endgame, "plan_finals", lambda *_: endgame.FinalsPlan([], 3, 1, 0.0))
-    monkeypatch.setattr(endgame, "closing_seconds", lambda *_: 0)
-    assert endgame.reserved_seconds(slow_bench(), [LEADER], holds_finals) == pytest.approx(kept)
+    monkeypatch.setattr(reserves, "plan_finals", lambda *_: reserves.FinalsPlan([], 3, 1, 0.0))
+    monkeypatch.setattr(reserves, "closing_seconds", lambda *_: 0)
+    assert reserves.reserved_seconds(slow_costs(), [LEADER], holds_finals) == pytest.approx(kept)
 
 
 def test_no_more_is_decoded_than_the_training_reaches():
-    assert 900 < len(last_fit._affordable_rows(slow_bench(), LEADER, np.arange(100_000), time.time() + 11)) <= 1010
+    assert 900 < len(last_fit._affordable_rows(slow_costs(), LEADER, np.arange(100_000), time.time() + 11)) <= 1010

@@ -3,15 +3,16 @@ import time
 
 import pytest
 
-from bench.models.blueprint import cnn_size
-from bench.params import Params
-from bench.records import Epoch, Scores, Trial
-from bench.search.budget import Budget
-from bench.search.cost import CostModel
-from bench.search.jobs import Hardware
+from bench.config.params import Blueprint
+from bench.config.space import Range, Space
+from bench.families.cnn import Cnn, CnnParams
+from bench.schedule.budget import Budget
+from bench.schedule.prices import Prices
 from bench.search.pruning import Pruner
 from bench.search.sampler import Sampler
-from bench.space import Range, Space
+from bench.stats.scores import Scores
+from bench.store.records import Epoch, Trial
+from bench.workers.jobs import Hardware
 
 SPACE = Space("cnn", {"learning_rate": Range(min=1e-5, max=1.0, log=True), "layer_size": (4, 8), "epochs": (10,)})
 
@@ -21,6 +22,11 @@ def ended(number, params, *losses):
     history = [Epoch(number=n + 1, train_loss=1, learning_rate=1, validation=s) for n, s in enumerate(scores)]
     fixed = {"seed": 0, "parameter_count": 1, "train_images": 1, "started": 0, "ended": 0}
     return Trial(number=number, state="complete", params=params, history=history, scores=scores[-1], **fixed)
+
+
+def priced(params):
+    size = Cnn().size(Blueprint(params=params, channels=3, classes=2, mean=[], deviation=[]), 0)
+    return params, Cnn().work(params, size, 1000, 0)
 
 
 def search(sampler, count):
@@ -50,16 +56,16 @@ def test_no_configuration_is_proposed_twice_even_while_it_runs():
 
 
 def test_a_start_changes_the_best_trial_so_far_and_stays_in_the_space():
-    sampler = Sampler(SPACE, [ended(0, Params(learning_rate=0.02, layer_size=4), 0.1)], 0)
+    sampler = Sampler(SPACE, [ended(0, CnnParams(learning_rate=0.02, layer_size=4), 0.1)], 0)
     sampler.starts.append({"layer_size": 64})
-    assert sampler.next_start(lambda params: params) == Params(learning_rate=0.02, layer_size=8)
+    assert sampler.next_start(lambda params: params) == CnnParams(learning_rate=0.02, layer_size=8)
 
 
 def test_pruning_compares_equal_shares_of_the_schedule():
     pruner = Pruner()
     for number, epochs in enumerate((10, 20, 40)):
         assert pruner.bars(100) == {}
-        pruner.observe(ended(number, Params(epochs=epochs), *(1 - (e + 1) / epochs for e in range(epochs))))
+        pruner.observe(ended(number, CnnParams(epochs=epochs), *(1 - (e + 1) / epochs for e in range(epochs))))
     assert pruner.bars(100) == pytest.approx({40: 0.6, 70: 0.3})
     assert pruner.bars(1) == {}
 
@@ -70,14 +76,14 @@ def test_pruning_compares_equal_shares_of_the_schedule():
 )
 def test_first_trials_are_priced_for_float32_only_under_a_clock(kind, precision, seconds, dearer):
     hardware = Hardware(kind=kind, name="", precision=precision, gpus=0)
-    costs = CostModel.starting_on(hardware, Budget.plan(time.time() + seconds, trials=10, workers=2))
-    work = Params(), cnn_size(Params(), 3, 2), 1000, 250
-    assert costs.training(*work) == pytest.approx(dearer * CostModel().training(*work))
+    prices = Prices.starting_on(hardware, Budget.plan(time.time() + seconds, trials=10, workers=2))
+    work = priced(CnnParams())
+    assert prices.seconds(*work) == pytest.approx(dearer * Prices().seconds(*work))
 
 
 def test_the_cost_model_learns_a_machine_whose_steps_cost_more_than_its_arithmetic():
-    shapes = [Params(conv_layers=3, layer_size=width, image_size=size) for width in (8, 64) for size in (32, 96)]
-    costs = CostModel()
+    shapes = [CnnParams(conv_layers=3, layer_size=width, image_size=size) for width in (8, 64) for size in (32, 96)]
+    prices = Prices()
     for params in shapes * 15:
-        costs.observe(params, cnn_size(params, 3, 2), 1000, 0, seconds=2.0)
-    assert [costs.training(p, cnn_size(p, 3, 2), 1000, 0) for p in shapes] == pytest.approx([2.0] * 4, rel=0.4)
+        prices.observe(*priced(params), seconds=2.0)
+    assert [prices.seconds(*priced(p)) for p in shapes] == pytest.approx([2.0] * 4, rel=0.4)

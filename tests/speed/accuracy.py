@@ -15,8 +15,8 @@ from measuring import count_errors, run_study, scratch_folder
 from scipy.stats import binomtest
 
 from bench.data.dataset import load_dataset
-from bench.search.manifest import read_split
-from bench.study_folder import StudyFolder
+from bench.store.manifest import read_split
+from bench.store.study_folder import StudyFolder
 
 
 def link_test_split(source: Path, scratch: Path) -> Path:

@@ -23,16 +23,14 @@ import sys
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 from torchvision import datasets, transforms
 
-from bench.export.bundle import read_description
-from bench.models.families import build_network
+from bench.predict.torch_runtime import Classifier
+from bench.store.model_folder import read_description
 
 model, photos, out, workers = Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), int(sys.argv[4])
 about = read_description(model)
-network = build_network(about.blueprint).eval()
-network.load_state_dict(load_file(model / "model.safetensors"))
+network = Classifier(model, about).network
 steps = [transforms.Resize((about.preprocessing.size,) * 2), transforms.PILToTensor()]
 steps += [transforms.Grayscale()] * (about.preprocessing.channels == 1)
 dataset = datasets.ImageFolder(photos, transforms.Compose(steps))

@@ -3,7 +3,7 @@ import shutil
 import mlflow
 import pytest
 
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
 from bench.tracking import database
 from tests.tracking import samples
 

@@ -1,15 +1,15 @@
 """Records and files such as a study leaves, made without training."""
 
+from bench.config.params import Blueprint
 from bench.data.audit import Audit
-from bench.evaluation import Interval, TestResult
-from bench.export.bundle import ModelDescription, Preprocessing, write_model
-from bench.models.blueprint import Blueprint
-from bench.params import Params
-from bench.records import Epoch, Latency, Scores, Timing, Trial
-from bench.summary import Baseline, DataSummary, Entry, Run, Summary
+from bench.families.cnn import CnnParams
+from bench.stats.scores import Interval, Scores, TestResult
+from bench.store.model_folder import ModelDescription, Preprocessing, write_model
+from bench.store.records import Epoch, Latency, Timing, Trial
+from bench.store.summary import Baseline, DataSummary, Entry, Run, Summary
 
 CLASSES = ["label", "裂缝 <b>"]
-PARAMS = Params(conv_layers=1, layer_size=4, image_size=16)
+PARAMS = CnnParams(conv_layers=1, layer_size=4, image_size=16)
 BLUEPRINT = Blueprint(params=PARAMS, channels=3, classes=2, mean=[128] * 3, deviation=[64] * 3)
 LATENCY = Latency(milliseconds=0.4, device="cpu", runtime="torch", threads=1, precision="float32")
 STUDY_FILES = ["ranking.csv", "ranking.md", "report.html", "study.toml", "summary.json", "trials.csv"]

@@ -1,6 +1,6 @@
 import pytest
 
-from bench.tracking.address import hide_credentials, without_credentials
+from bench.system.addresses import hide_credentials, without_credentials
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
 from bench.tracking.mirror import Mirror
 from tests.tracking.programs import free_port, has_ended, python, wait_until
 from tests.tracking.samples import summary, trial
@@ -16,7 +16,7 @@ from tests.tracking.store import Store, address, write
 LONG_STUDY = """
 import sys, time
 from pathlib import Path
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
 from bench.tracking.mirror import Mirror
 from tests.tracking.samples import trial
 

@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 
 import bench
-from bench.models.families import build_network
+from tests.networks import build_network
 from tests.tracking import samples
 from tests.tracking.programs import free_port, python, serving
 from tests.tracking.store import address, write
@@ -77,7 +77,7 @@ def test_the_champion_answers_as_predict_does_and_reads_no_path(logged, images, 
 
 def test_the_model_carries_its_code_and_no_pickle(logged):
     (model,) = logged.path.parent.glob("mlflow-artifacts/models/*/artifacts")
-    assert (model / "code/bench/export/model.py").is_file()
+    assert (model / "code/bench/predict/model.py").is_file()
     assert not list(model.rglob("*.pkl"))
     assert "bench" not in (model / "requirements.txt").read_text()
 

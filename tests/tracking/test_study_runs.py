@@ -3,7 +3,7 @@ import shutil
 import pytest
 from mlflow import MlflowClient
 
-from bench.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder
 from bench.tracking import study_runs
 from bench.tracking.mirror import Mirror
 from tests.tracking.samples import STUDY_FILES, summary, trial, write_study_files

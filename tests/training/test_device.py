@@ -6,12 +6,12 @@ import sys
 import pytest
 import torch
 
-from bench.errors import UserError
-from bench.search.jobs import DescribeHardware
-from bench.search.workers.execute import Worker
-from bench.search.workers.pool import JobFailed
+from bench.system.errors import UserError
 from bench.training import device
 from bench.training.device import Device
+from bench.workers.execute import Worker
+from bench.workers.jobs import DescribeHardware
+from bench.workers.pool import JobFailed
 from tests.studies import ROOT
 
 MPS = Device(torch.device("mps"), torch.float32)
@@ -64,5 +64,5 @@ def test_mps_keeps_its_compiled_graphs_unless_memory_is_short(monkeypatch, held,
 
 @pytest.mark.slow
 def test_a_worker_does_not_import_matplotlib():
-    program = "import sys, bench.search.workers.preload; sys.exit('matplotlib' in sys.modules)"
+    program = "import sys, bench.workers.preload; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

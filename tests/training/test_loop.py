@@ -6,19 +6,19 @@ import pytest
 import torch
 from sklearn import metrics
 
-from bench.errors import UserError
-from bench.models.blueprint import Blueprint
-from bench.models.families import build_network
-from bench.params import Params
-from bench.records import Scores
-from bench.report.calibration import image_weights
+from bench.config.params import Blueprint
+from bench.families.cnn import CnnParams
+from bench.stats.calibration import image_weights
+from bench.stats.metrics import score_logits
+from bench.stats.scores import Scores
+from bench.system.errors import UserError
 from bench.training import batches
 from bench.training.augment import augment
 from bench.training.device import Device
 from bench.training.loop import _draw_epoch, train
-from bench.training.metrics import score
 from bench.training.schedule import Schedule
 from bench.training.task import Rows, Task
+from tests.networks import build_network
 
 CPU = Device.choose("cpu", "float32")
 LABELS = np.arange(97) % 2
@@ -30,7 +30,7 @@ needs_mps = pytest.mark.skipif(not torch.backends.mps.is_available(), reason="th
 
 def fit(task=TASK, device=CPU, report=lambda epoch: None, **changes):
     settings = {"conv_layers": 1, "layer_size": 4, "dense_layers": 1, "image_size": 8, "normalisation": "batch"}
-    params = Params(**settings | {"learning_rate": 0.01, "epochs": 8} | changes)
+    params = CnnParams(**settings | {"learning_rate": 0.01, "epochs": 8} | changes)
     torch.manual_seed(0)
     model = build_network(Blueprint(params=params, channels=3, classes=2, mean=[110] * 3, deviation=[40] * 3))
     return model, train(model, params, PIXELS.astype(np.uint8), task, device, report)
@@ -107,7 +107,7 @@ def test_a_seed_repeats_on_a_gpu():
 
 def test_the_rate_falls_on_a_plateau_to_its_floor():
     settings = {"plateau_patience": 2, "min_learning_rate": 0.005, "min_change": 0.01}
-    schedule, rates = Schedule(Params(schedule="plateau", learning_rate=0.1, **settings)), []
+    schedule, rates = Schedule(CnnParams(schedule="plateau", learning_rate=0.1, **settings)), []
     for loss in (1.0, 0.5, 0.499, 0.498, 0.6, 0.6, 0.6):
         schedule.observe(Scores(loss=loss, accuracy=0, precision=0, recall=0, f1=0))
         rates.append(schedule.learning_rate(0.5))
@@ -124,7 +124,7 @@ def test_flips_give_exactly_the_symmetries_of_the_square():
     image = 255 * torch.rand(1, 3, 6, 6)
     symmetries = [side.rot90(turns, (2, 3)) for side in (image, image.flip(3)) for turns in range(4)]
     for flips, expected in (("horizontal", {0, 4}), ("all", set(range(8)))):
-        changed = augment(image.repeat(200, 1, 1, 1), Params(flips=flips))
+        changed = augment(image.repeat(200, 1, 1, 1), CnnParams(flips=flips))
         distances = torch.stack([(changed - symmetry).abs().amax((1, 2, 3)) for symmetry in symmetries])
         assert distances.amin(0).max() < 0.01 and set(distances.argmin(0).tolist()) == expected
 
@@ -134,7 +134,7 @@ def test_scores_agree_with_scikit_learn(classes, present):
     random = np.random.default_rng(classes)
     labels = random.integers(0, present, 300)
     logits = (random.normal(size=(300, classes)) + np.eye(classes)[labels]).astype(np.float32)
-    scores, predicted = score(logits, labels, 0, 1), logits.argmax(1)
+    scores, predicted = score_logits(logits, labels, 0, 1), logits.argmax(1)
     macro = metrics.precision_recall_fscore_support(labels, predicted, labels=range(present), average="macro")
     positive = metrics.precision_recall_fscore_support(labels, predicted, labels=[1], average="macro")
     assert scores.accuracy == pytest.approx(metrics.accuracy_score(labels, predicted))

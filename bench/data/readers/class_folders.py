@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 
 from bench.data.files import Listing
 from bench.data.samples import Photos, Sample, class_name
-from bench.data.sides import PLAIN_FOLDER_WORDS, SIDE_WORDS, TRAIN, UNASSIGNED, side_named_by, side_of_folder
-from bench.errors import UserError
+from bench.data.split_names import PLAIN_FOLDER_WORDS, SIDE_WORDS, TRAIN, UNASSIGNED, side_named_by, side_of_folder
+from bench.system.errors import UserError
 
 Folder = tuple[str, ...]
 

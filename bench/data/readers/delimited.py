@@ -1,6 +1,7 @@
 """Delimited text as spreadsheets save it: comma, semicolon or tab, with or without a byte-order mark."""
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from bench.data.files import StoredFile, stored_file
-from bench.data.sides import SIDE_WORDS, UNASSIGNED
-from bench.errors import UserError
+from bench.data.split_names import SIDE_WORDS, UNASSIGNED
+from bench.system.errors import UserError
 
 Row = tuple[int, list[str]]
 """A line number, and the cells without the spaces around them."""
@@ -99,3 +100,9 @@ def parse_side(cell: str, where: str, default: int = UNASSIGNED) -> int:
     if cell and cell.lower() not in SIDE_WORDS:
         raise UserError(f"{where}: the split is {cell!r}. Write train, val or test, or leave it empty.")
     return SIDE_WORDS.get(cell.lower(), default)
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value).strip()

@@ -8,8 +8,8 @@ import numpy as np
 
 from bench.data.files import StoredFile
 from bench.data.samples import PixelTable, Sample
-from bench.data.sides import side_of_file
-from bench.errors import UserError
+from bench.data.split_names import side_of_file
+from bench.system.errors import UserError
 
 
 def is_idx_images(name: str) -> bool:

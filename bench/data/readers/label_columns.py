@@ -15,7 +15,7 @@ from bench.data.readers.delimited import (
 from bench.data.readers.one_label import require_no_boxes, single_labels
 from bench.data.readers.photo_list import ID_COLUMNS, PhotoList
 from bench.data.samples import UNLABELLED
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 BOOKKEEPING = (
     *(*ID_COLUMNS, *SPLIT_COLUMNS, *GROUP_COLUMNS, "", "index", "unnamed0", "width", "height", "fold", "kfold"),

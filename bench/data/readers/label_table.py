@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from bench.data.files import IMAGE_SUFFIXES, StoredFile
-from bench.data.readers.delimited import DelimitedText, Row, is_delimited
-from bench.errors import UserError
+from bench.data.readers.delimited import DelimitedText, Row, cell_text, is_delimited
+from bench.system.errors import UserError
 
 _NAME_AND_REST = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})|\S+)(?:\s+(.*))?", re.I)
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """Titles, if there are any, are among them."""
 
     rows: list[Row]
@@ -27,7 +27,7 @@ def may_list_photos(name: str) -> bool:
     )
 
 
-def read_rows_of(file: StoredFile, only_head: bool = False) -> Rows:
+def read_rows_of(file: StoredFile, only_head: bool = False) -> TableRows:
     """With `only_head`, at least the first rows."""
     name = file.name.lower().removesuffix(".gz")
     if name.endswith(".parquet"):
@@ -40,8 +40,8 @@ def read_rows_of(file: StoredFile, only_head: bool = False) -> Rows:
     if name.endswith((".jsonl", ".ndjson")):
         return _from_records(_json_lines(text))
     if name.endswith(".txt") and not text.is_regular:
-        return Rows([(line, _spaced(row.strip())) for line, row in enumerate(text.lines, 1) if row.strip()])
-    return Rows(text.head() if only_head else list(text.rows()))
+        return TableRows([(line, _spaced(row.strip())) for line, row in enumerate(text.lines, 1) if row.strip()])
+    return TableRows(text.head() if only_head else list(text.rows()))
 
 
 def _spaced(row: str) -> list[str]:
@@ -75,14 +75,8 @@ def _json_array(file: StoredFile) -> Iterable[tuple[int, object]]:
     return enumerate(items if isinstance(items, list) else [], 1)
 
 
-def _from_records(records: Iterable[tuple[int, object]]) -> Rows:
+def _from_records(records: Iterable[tuple[int, object]]) -> TableRows:
     objects = [(line, record) for line, record in records if isinstance(record, dict)]
     titles = list(dict.fromkeys(title for _, record in objects for title in record))
     rows = [(line, [cell_text(record.get(title)) for title in titles]) for line, record in objects]
-    return Rows([(0, titles), *rows] if rows else [], has_header=True)
-
-
-def cell_text(value: object) -> str:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if value is None else str(value).strip()
+    return TableRows([(0, titles), *rows] if rows else [], has_header=True)

@@ -11,8 +11,8 @@ from bench.data.readers.one_label import require_no_boxes, require_one_label_a_p
 from bench.data.readers.photo_finder import PhotoFinder
 from bench.data.readers.photo_list import PhotoList
 from bench.data.samples import Columns, Photos
-from bench.data.sides import UNASSIGNED, side_of_file, side_of_folder
-from bench.errors import UserError
+from bench.data.split_names import UNASSIGNED, side_of_file, side_of_folder
+from bench.system.errors import UserError
 
 Labelled = list[tuple[PhotoList, LabelColumns]]
 MOST_NAMED = 3

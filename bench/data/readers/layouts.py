@@ -17,7 +17,7 @@ from bench.data.readers.photo_folder import read_photo_folder
 from bench.data.readers.photo_list import as_photo_list
 from bench.data.readers.pixel_csv import NotPixels, read_pixel_csv
 from bench.data.samples import INFERRED, Columns, Photos, PixelTable
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 KINDS = (
     "a folder or archive with a folder of photos for each class, a table of photos and labels, Parquet files, "

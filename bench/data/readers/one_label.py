@@ -10,7 +10,7 @@ from functools import lru_cache
 from bench.data.files import READ_ERRORS, StoredFile
 from bench.data.readers.delimited import column_key
 from bench.data.samples import Sample
-from bench.errors import UserError
+from bench.system.errors import UserError
 
 WAY_FROM_BOXES = (
     "give each photo one label, such as whether it has a box, in a CSV of path,label; or cut the boxes out into a "

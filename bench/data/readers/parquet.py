@@ -10,22 +10,22 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
-from bench.atomic import atomic_path, write_atomically
 from bench.data.cache import claim_entry, make_room, writing_to_cache
 from bench.data.files import READ_ERRORS, StoredFile
 from bench.data.readers.delimited import (
     GROUP_COLUMNS,
     LABEL_COLUMNS,
     SPLIT_COLUMNS,
+    cell_text,
     find_column,
     named_column,
     parse_side,
 )
-from bench.data.readers.label_table import cell_text
 from bench.data.readers.one_label import require_no_boxes, single_labels
 from bench.data.samples import UNLABELLED, Columns, Photos, Sample, class_name
-from bench.data.sides import UNASSIGNED, side_of_file, side_of_folder
-from bench.errors import UserError
+from bench.data.split_names import UNASSIGNED, side_of_file, side_of_folder
+from bench.system.atomic import atomic_path, write_atomically
+from bench.system.errors import UserError
 
 ROWS_A_BATCH = 64
 

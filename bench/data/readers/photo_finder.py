@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from bench.data.files import IMAGE_SUFFIXES, StoredFile, stored_file
-from bench.data.sides import UNASSIGNED, side_named_by, side_of_file
+from bench.data.split_names import UNASSIGNED, side_named_by, side_of_file
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 """Label Studio puts it before each uploaded file's name, in which it also turns spaces into underscores."""

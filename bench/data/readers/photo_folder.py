@@ -20,8 +20,8 @@ from bench.data.readers.one_label import WAY_FROM_BOXES, box_annotations
 from bench.data.readers.photo_finder import PhotoFinder
 from bench.data.readers.photo_list import PhotoList, as_photo_list
 from bench.data.samples import BY_FOLDER, Columns, Photos
-from bench.data.sides import TRAIN, UNASSIGNED
-from bench.errors import UserError
+from bench.data.split_names import TRAIN, UNASSIGNED
+from bench.system.errors import UserError
 
 
 def read_photo_folder(listing: Listing, columns: Columns, known_classes: Collection[str]) -> Photos:

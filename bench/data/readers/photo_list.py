@@ -20,8 +20,8 @@ from bench.data.readers.delimited import (
 from bench.data.readers.label_table import read_rows_of
 from bench.data.readers.photo_finder import PhotoFinder
 from bench.data.samples import Columns, Photos, Sample, class_name
-from bench.data.sides import side_of_file
-from bench.errors import UserError
+from bench.data.split_names import side_of_file
+from bench.system.errors import UserError
 
 PATH_COLUMNS = ("path", "filepath", "imagepath", "file", "filename", "image", "imagefile", "imagename", "img", "photo")
 ID_COLUMNS = ("imageid", "id", "name")

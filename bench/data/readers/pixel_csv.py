@@ -18,8 +18,8 @@ from bench.data.readers.delimited import (
     parse_side,
 )
 from bench.data.samples import PixelTable, Sample, class_name
-from bench.data.sides import side_of_file
-from bench.errors import UserError
+from bench.data.split_names import side_of_file
+from bench.system.errors import UserError
 
 OTHER_COLUMNS = ("", "id", "index", "unnamed0", "imageid", *LABEL_COLUMNS, *SPLIT_COLUMNS, *GROUP_COLUMNS)
 FEWEST_PIXELS = 4

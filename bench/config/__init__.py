@@ -1,0 +1,1 @@
+"""Parameters, spaces, study files and options."""

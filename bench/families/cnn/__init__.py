@@ -1,0 +1,94 @@
+"""The `cnn` family: conv layers, then dense layers, trained from scratch."""
+
+import math
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from bench.config.params import Blueprint
+from bench.config.space import Range, Space
+from bench.families.family import Size, TrainedByLoop, head_size
+from bench.training.settings import NetworkParams
+
+
+class Conv(NamedTuple):
+    inputs: int
+    outputs: int
+    padding: int
+    area: int
+    """Of its output, before pooling."""
+    pooled: bool
+
+
+class CnnParams(NetworkParams):
+    family: str = "cnn"
+    conv_layers: int = Field(0, ge=0, le=12)
+    convs_per_layer: int = Field(1, ge=1, le=3)
+    width_growth: float = Field(1.0, ge=0.25, le=4)
+    padding: Literal["same", "valid"] = "same"
+    pooling_head: Literal["flatten", "max", "average"] = "flatten"
+    input_scaling: Literal["standardise", "unit", "raw"] = "standardise"
+    initialisation: Literal["torch", "glorot"] = "torch"
+
+    @property
+    def conv_widths(self) -> list[int]:
+        return [max(1, round(self.layer_size * self.width_growth**layer)) for layer in range(self.conv_layers)]
+
+    @property
+    def last_width(self) -> int:
+        return (self.conv_widths or [self.layer_size])[-1]
+
+    @property
+    def architecture(self) -> str:
+        if not self.conv_layers:
+            return self.named("mlp")
+        convs = "-".join(map(str, self.conv_widths)) + f"×{self.convs_per_layer}" * (self.convs_per_layer > 1)
+        return self.named("cnn", convs, self.pooling_head, *["unpadded"] * (self.padding == "valid"))
+
+    def plan_convs(self, channels: int) -> tuple[list[Conv], int]:
+        """The convolutions and the features that they leave. Any depth fits any shape."""
+        convs, sides = [], list(self.shape)
+        for width in self.conv_widths:
+            for repeat in range(self.convs_per_layer):
+                padding = int(self.padding == "same" or min(sides) < 3)
+                sides = [side + 2 * padding - 2 for side in sides]
+                # Pooling after the layer's first convolution makes its others four times cheaper.
+                pooled = repeat == 0 and min(sides) > 2
+                convs.append(Conv(channels, width, padding, math.prod(sides), pooled))
+                sides = [(side + (self.padding == "same")) // 2 if pooled else side for side in sides]
+                channels = width
+        return convs, channels * math.prod(sides) if self.pooling_head == "flatten" or not convs else channels
+
+
+class Cnn(TrainedByLoop):
+    # Heads on features are cheap and soon exhausted, so this family has most of the time.
+    name, label, params, share = "cnn", "from scratch", CnnParams, 0.85
+
+    def size(self, blueprint: Blueprint, features: int) -> Size:
+        params: Any = blueprint.params
+        convs, features = params.plan_convs(blueprint.channels)
+        parts = [
+            head_size(params, features, blueprint.classes),
+            (0, 0, blueprint.channels * math.prod(params.shape), 0),
+        ]
+        for conv in convs:
+            weights, per_channel = 9 * conv.inputs * conv.outputs, 2 if params.normalisation == "batch" else 1
+            parts.append((weights + per_channel * conv.outputs, weights * conv.area, conv.outputs * conv.area, 1))
+        return Size(*map(sum, zip(*parts, strict=True)))
+
+    def builder(self) -> Any:
+        from bench.families.cnn.network import CnnBuilder
+
+        return CnnBuilder()
+
+    def fit_space(self, space: Space, longest_side: int) -> Space:
+        """It gains nothing from enlarged images, so larger choices become the images' own size."""
+        sizes = space.domains["image_size"]
+        if isinstance(sizes, Range) or len(sizes) < 2:
+            return space
+        fitting = tuple(dict.fromkeys(min(int(size), max(4, longest_side)) for size in sizes))
+        return replace(space, domains=space.domains | {"image_size": fitting})
+
+    def gains_from_more_rounds(self, params: CnnParams) -> bool:
+        return params.is_augmented and params.schedule == "one_cycle"

@@ -1,0 +1,48 @@
+"""A `cnn` in torch."""
+
+from typing import Any
+
+from torch import nn
+
+from bench.config.params import Blueprint
+from bench.families.network import Builder, Network, Standardise, dense_head
+from bench.families.one_dnn import ConvStack
+
+# A short training gives BatchNorm few steps: at torch's 0.1 its statistics lag, and good trials look bad.
+NORM_MOMENTUM = 0.25
+
+
+class CnnBuilder(Builder):
+    def build(self, blueprint: Blueprint) -> Network:
+        params: Any = blueprint.params
+        normalised = params.normalisation == "batch"
+        convs, features = params.plan_convs(blueprint.channels)
+        scalings = {
+            "standardise": (blueprint.mean, blueprint.deviation),
+            "unit": ([0.0], [255.0]),
+            "raw": ([0.0], [1.0]),
+        }
+        layers: list[nn.Module] = [Standardise.channels(*scalings[params.input_scaling])]
+        for conv in convs:
+            layers.append(nn.Conv2d(conv.inputs, conv.outputs, 3, padding=conv.padding, bias=not normalised))
+            # Max pooling commutes with the ReLU, and first leaves it a quarter of the work.
+            if conv.pooled:
+                layers.append(nn.MaxPool2d(2, ceil_mode=params.padding == "same"))
+            if normalised:
+                layers.append(nn.BatchNorm2d(conv.outputs, momentum=NORM_MOMENTUM))
+            layers.append(nn.ReLU(inplace=True))
+
+        pool = nn.Sequential(nn.Flatten())
+        if convs and params.pooling_head != "flatten":
+            pool.insert(0, nn.AdaptiveMaxPool2d(1) if params.pooling_head == "max" else nn.AdaptiveAvgPool2d(1))
+        network = Network(ConvStack(*layers), pool, dense_head(blueprint, features))
+        if params.initialisation == "glorot":
+            network.apply(_glorot)
+        return network
+
+
+def _glorot(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Conv2d | nn.Linear):
+        nn.init.xavier_uniform_(layer.weight)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)

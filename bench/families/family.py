@@ -1,0 +1,106 @@
+"""What a family of models provides. The coordinator uses this side, which imports no torch."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bench.config.params import Blueprint, Extractor, Params
+from bench.config.space import Space, Values
+from bench.store.records import Trial
+from bench.training.settings import NetworkParams
+from bench.training.task import steps_an_epoch
+
+if TYPE_CHECKING:
+    from bench.families.network import Builder
+
+MAX_PARAMETERS = 500_000_000
+FORWARD_SHARE = 0.3
+"""Of the cost of training on an image."""
+
+
+class Size(NamedTuple):
+    """Counts for one image's forward pass."""
+
+    parameters: int
+    multiplies: int
+    activations: int
+    layers: int
+
+
+class Work(NamedTuple):
+    """The counts of one fitting. A machine has a price for each."""
+
+    multiplies: float = 0
+    activations: float = 0
+    layer_steps: float = 0
+    parameter_steps: float = 0
+    scorings: float = 0
+    backbone_passes: float = 0
+    """Each costs what one image's features do."""
+
+
+class Family(Protocol):
+    name: str
+    label: str
+    """How a report calls it."""
+    params: type[Params]
+    share: float = 0.5
+    """Its weight when the trials' time is shared out."""
+
+    def size(self, blueprint: Blueprint, features: int) -> Size:
+        """Of the part that is fitted. `features` is the width of its extractor's output, if it has one."""
+
+    def work(self, params: Any, size: Size, train: int, validation: int) -> Work:
+        """Of fitting on so many images, and scoring on so many."""
+
+    def builder(self) -> "Builder":
+        """Its torch side."""
+
+    def fit_space(self, space: Space, longest_side: int) -> Space:
+        """To the size of the dataset's images."""
+        return space
+
+    def extractors(self, space: Space) -> dict[Extractor, Values]:
+        """Those that its trials may use, each with the values that choose it. The strongest backbone comes first."""
+        return {}
+
+    def refinements(self, space: Space, best: Params, rival: Params | None) -> list[Params]:
+        """Trials to make of its best one, given the best of the other families."""
+        return []
+
+    def repeated(self, trial: Trial) -> Params:
+        """Settings that repeat it with no look at held-out images, since a choice made on them flatters their score."""
+        return trial.params
+
+    def gains_from_more_rounds(self, params: Any) -> bool:
+        return False
+
+    def fitted_weights(self, params: Params, whole: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The part of a saved model that a fitting gives."""
+        head = {name.removeprefix("head."): value for name, value in whole.items() if name.startswith("head.")}
+        return head if params.frozen_extractor else whole
+
+
+class TrainedByLoop(Family):
+    """For a family of `NetworkParams`."""
+
+    def work(self, params: NetworkParams, size: Size, train: int, validation: int) -> Work:
+        images, steps = train + FORWARD_SHARE * validation, steps_an_epoch(train, params.batch_size)
+        counts = images * size.multiplies, images * size.activations, steps * (size.layers + 1), steps * size.parameters
+        return Work(*(params.epochs * count for count in (*counts, (validation > 0) + validation / 1000)))
+
+    def repeated(self, trial: Trial) -> Params:
+        """Early stopping becomes the epoch that the trial kept, and a rate cut on plateaus becomes one cycle."""
+        params: Any = trial.params
+        kept = next((epoch.number for epoch in trial.history if epoch.validation == trial.scores), params.epochs)
+        schedule = "one_cycle" if params.schedule == "plateau" else params.schedule
+        epochs = kept if params.patience else params.epochs
+        return params.changed(patience=0, epochs=epochs, schedule=schedule)
+
+
+def head_size(params: NetworkParams, features: int, classes: int) -> Size:
+    widths = [features, *params.dense_widths, classes]
+    weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
+    normalised = 2 * sum(params.dense_widths) * (params.normalisation == "batch")
+    return Size(weights + sum(widths[1:]) + normalised, weights, sum(widths), len(widths) - 1)

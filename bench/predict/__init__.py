@@ -1,0 +1,1 @@
+"""Runtimes, tiles, heat maps and pictures."""

@@ -1,0 +1,1 @@
+"""What work costs, and how a budget is shared out."""

@@ -1,1 +1,0 @@
-"""The processes that train: on this machine, or on a Ray cluster."""

@@ -1,0 +1,1 @@
+"""What a study and a model folder keep, and its format versions."""

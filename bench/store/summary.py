@@ -1,0 +1,170 @@
+"""The result of a study, as `summary.json` holds it. Every report is drawn from this and the trials."""
+
+from typing import Literal
+
+from bench.config.params import AnyParams, Blueprint, Params
+from bench.config.spec import Metric, Published
+from bench.config.validation import Frozen
+from bench.data.audit import Audit
+from bench.stats.scores import Interval, OperatingPoint, TestResult
+from bench.store.records import Latency
+
+STUDY_FORMAT = 2
+EQUALLY_TRAINED = 0.9
+"""Weights that were trained on this share of another's images, or more, can be compared with it."""
+
+
+class Entry(Frozen):
+    """One architecture, by its best trial."""
+
+    rank: int
+    architecture: str
+    status: Literal["finalist", "screened"]
+    """Finalists were trained again and come first. The rest are in the order of their search loss."""
+    trial: int
+    trials: int
+    params: AnyParams
+    parameter_count: int
+    search_loss: float
+    search_score: float
+    """The metric on the validation split. It is lucky, since the trial was chosen there."""
+    score: Interval | None = None
+    """The metric on the out-of-fold predictions of the finals."""
+    specificity: Interval | None = None
+    """Under `--min-recall`, 1 minus the false alarm rate at that recall in the finals. It then ranks, not `score`."""
+    finals_loss: float | None = None
+    behind_best: Interval | None = None
+    """The best's `ranked_by` minus this one's: paired, and simultaneous over all pairs. None for the best."""
+    separable: bool | None = None
+    """Whether `behind_best` excludes 0."""
+    latency: Latency | None = None
+    busy_latency_ms: float | None = None
+    test: TestResult | None = None
+    test_behind_best: Interval | None = None
+    operating_point: OperatingPoint | None = None
+
+    @property
+    def ranked_by(self) -> Interval | None:
+        return self.specificity or self.score
+
+
+class Baseline(Frozen):
+    name: str
+    params: AnyParams
+    parameter_count: int
+    not_run: str | None = None
+    """Why it has no scores."""
+    trial: int | None = None
+    train_seconds: float | None = None
+    search_score: float | None = None
+    latency: Latency | None = None
+    test: TestResult | None = None
+    test_behind_best: Interval | None = None
+    """The winner's test score minus this one's, paired."""
+    operating_point: OperatingPoint | None = None
+    published: Published | None = None
+    """Set only when the study's data is the set that the figure was published for."""
+
+
+class DataSummary(Frozen):
+    source: str
+    fingerprint: str
+    generated: bool
+    """The images were drawn by a program. Every output says so."""
+    classes: list[str]
+    counts: dict[str, list[int]]
+    """Images a class in `train`, `validation` and `test`."""
+    left_out: int
+    """Training images that repeat one of the user's validation or test images."""
+    channels: int
+    native_size: tuple[int, int]
+    mean: list[float]
+    deviation: list[float]
+    """Of the training split, on the 0 to 255 scale, as is `mean`."""
+    audit: Audit
+
+    def blueprint(self, params: Params) -> Blueprint:
+        shared = {"channels": self.channels, "mean": self.mean, "deviation": self.deviation}
+        return Blueprint.model_validate(shared | {"params": params, "classes": len(self.classes)})
+
+
+class FinalsSummary(Frozen):
+    images: int
+    folds: int
+    repeats: int
+
+
+class Run(Frozen):
+    """The invocation that last trained in this study."""
+
+    command: str
+    """Repeats the run. Quoted for a shell, and free of credentials."""
+    finished: str
+    """ISO 8601, UTC."""
+    seconds: float
+    """Baselines aside."""
+    seed: int
+    workers: int
+    device: str
+    precision: str
+    system: str
+    versions: dict[str, str]
+
+
+class Summary(Frozen):
+    format_version: int = STUDY_FORMAT
+    name: str
+    description: str
+    data: DataSummary
+    metric: Metric
+    positive: str | None
+    tolerance: float
+    """A share, as all scores are: 0.01 is one point. Intervals are at 95%."""
+    space: dict[str, dict[str, list[float | str | bool]]]
+    """For each searched parameter, its choices or the two ends of its range."""
+    trial_counts: dict[str, int]
+    """By state, baselines aside."""
+    ranking: list[Entry]
+    """Best first, and never empty."""
+    fastest: int | None
+    """The trial of the fastest finalist shown to be within the tolerance; the best's own when no faster one is."""
+    finals: FinalsSummary | None
+    """None when none were held, as with `--only`; then every entry is `screened`."""
+    operating_point: OperatingPoint | None
+    baselines: list[Baseline]
+    test_uses: int
+    notes: list[str]
+    """Sentences that every report shows: what was left out, what the data is too scarce to show."""
+    run: Run
+
+    @property
+    def best(self) -> Entry:
+        return self.ranking[0]
+
+    @property
+    def finalists(self) -> list[Entry]:
+        return [entry for entry in self.ranking if entry.status == "finalist"]
+
+    @property
+    def fastest_lacks_last_fit(self) -> bool:
+        """Its stored weights are less trained than the winner's, so the finals do not speak for them."""
+        fastest = next((entry.test for entry in self.ranking if entry.trial == self.fastest), None)
+        return bool(fastest and self.best.test and fastest.trained_on < EQUALLY_TRAINED * self.best.test.trained_on)
+
+
+class Picture(Frozen):
+    """A small copy of one image, kept so that a report and an export need no dataset."""
+
+    name: str
+    label: str
+    jpeg: str
+    """Base64."""
+    predicted: str | None = None
+    confidence: float | None = None
+
+
+class Pictures(Frozen):
+    samples: list[Picture]
+    """A few training images of each class."""
+    mistakes: list[Picture]
+    """The winner's most confident mistakes on the test set."""

@@ -1,0 +1,97 @@
+"""`export_model`: a study's network as a folder that works without this package."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.data import preprocess
+from bench.export.agreement import EXAMPLE_FILE, EXAMPLE_SOURCE, check_agreement
+from bench.export.onnx_file import add_onnx
+from bench.export.ownership import check_export_target, seal_export
+from bench.report.model_card import CARD_FILE, model_card
+from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Summary
+from bench.system.atomic import atomic_folder
+from bench.system.errors import UserError
+from bench.system.locations import DEFAULT_RESULTS
+from bench.system.progress import Progress, no_progress
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    description: ModelDescription
+    difference: float
+    """The largest between ONNX's and torch's probabilities."""
+
+
+def export_model(
+    study: str,
+    out: str | os.PathLike[str],
+    *,
+    pick: str | int = "best",
+    results: str | os.PathLike[str] = DEFAULT_RESULTS,
+    progress: Progress = no_progress,
+) -> Export:
+    """`pick` is "best", "fastest" or a trial's number. One without kept weights is trained and scored again."""
+    source = StudyFolder.existing(Path(results), study)
+    summary = source.read_summary()
+    # Release 0.1.0 could be stopped between writing the two.
+    if (
+        pick in ("best", "fastest")
+        and source.best.exists()
+        and read_description(source.best).trial != summary.best.trial
+    ):
+        raise UserError(f"The ranking of '{summary.name}' is older than its winner: run `report --study` on it first.")
+    samples = source.read_pictures().samples
+    check_export_target(Path(out))
+    target = Path(out).resolve()
+    with atomic_folder(target) as folder:
+        _gather_weights(source, summary, pick, folder, progress)
+        description = read_description(folder)
+        progress("Converting to ONNX", 0, 0)
+        add_onnx(folder)
+        shutil.copyfile(EXAMPLE_SOURCE, folder / EXAMPLE_FILE)
+        shutil.copyfile(preprocess.__file__, folder / "preprocess.py")
+        progress("Checking ONNX against torch", 0, 0)
+        difference = check_agreement(folder, description, samples)
+        # Scoring a trial again is one more use of the test set, which only the manifest has counted.
+        summary = summary.changed(test_uses=json.loads(source.manifest.read_bytes())["test_uses"])
+        (folder / CARD_FILE).write_text(model_card(description, summary, difference), encoding="utf-8")
+        seal_export(folder)
+        # Training again can take long enough for the user to have put something there.
+        check_export_target(target)
+    return Export(target, description, difference)
+
+
+def _picked_trial(summary: Summary, pick: str | int) -> int:
+    if isinstance(pick, int):
+        return pick
+    if pick == "best":
+        return summary.best.trial
+    if pick != "fastest":
+        raise UserError(f"There is no pick {pick!r}: give 'best', 'fastest' or a trial's number.")
+    if summary.fastest is None:
+        raise UserError(
+            f"The study '{summary.name}' could not show any network to be within the tolerance of its best: "
+            "use --pick best, or choose a --trial from its ranking."
+        )
+    return summary.fastest
+
+
+def _gather_weights(source: StudyFolder, summary: Summary, pick: str | int, into: Path, progress: Progress) -> None:
+    trial = _picked_trial(summary, pick)
+    lacks_last_fit = pick == "fastest" and summary.fastest_lacks_last_fit
+    for kept in () if lacks_last_fit else (source.best, source.kept_model(trial)):
+        if (kept / WEIGHTS_FILE).is_file() and read_description(kept).trial == trial:
+            for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
+                shutil.copyfile(kept / name, into / name)
+            return
+    from bench.study.retrain import retrain
+
+    retrain(
+        source, trial, into, progress, summary.best.test.trained_on if lacks_last_fit and summary.best.test else None
+    )

@@ -1,0 +1,140 @@
+"""Tests the chosen models, and writes their folders and the pictures that the report shows."""
+
+import base64
+import io
+import shutil
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from bench.config.params import Shape
+from bench.config.space import Space
+from bench.data.dataset import Dataset
+from bench.data.subsets import Subsets
+from bench.predict.runtime import ONNX_FILE
+from bench.report.notes import words
+from bench.schedule.costs import Costs
+from bench.search.fitting import Candidate, Fitting, Scored
+from bench.search.judging import result_on_test
+from bench.search.scoring import contender, images_of_test, score_on_test
+from bench.store.manifest import Manifest
+from bench.store.model_folder import ModelDescription, Preprocessing, write_model
+from bench.store.notes import note
+from bench.store.outcome import Contender, Images, Outcome, Tested
+from bench.store.study_folder import StudyFolder
+from bench.store.summary import Picture, Pictures
+from bench.study.inputs import shapes_of
+from bench.system.atomic import write_atomically
+from bench.system.errors import UserError
+from bench.workers.jobs import Assemble, ConvertToOnnx
+from bench.workers.pool import JobFailed
+
+ONNX_EXAMPLES = 3
+PICTURE_SIZE = 128
+MOST_SAMPLES, SAMPLES_A_CLASS, MISTAKES = 100, 6, 12
+MOST_SECONDS_FOR_PICTURES = 0.7
+
+
+def ship(
+    fitting: Fitting,
+    costs: Costs,
+    manifest: Manifest,
+    models: list[Candidate],
+    finals: Images | None,
+    into: StudyFolder,
+) -> Outcome:
+    """Fills an empty folder. The first model is the winner."""
+    subsets, params = fitting.subsets, models[0].trial.params
+    examples = subsets.dataset.pixels(params.shape, subsets.train[:ONNX_EXAMPLES]).open()[subsets.train[:ONNX_EXAMPLES]]
+    # This is slow, so it is started before the test and runs beside it.
+    untested = describe(costs, manifest, models[0], None)
+    onnx = assemble(fitting, models[0], partial(ConvertToOnnx, description=untested, examples=examples))
+    scored = score_on_test(fitting, costs, models)
+    weights = [assemble(fitting, model) for model in models]
+    contenders = [contender(costs, manifest.aim, *pair) for pair in zip(models, scored, strict=True)]
+    write_atomically(into.pictures, _pictures(subsets, manifest, scored[0], contenders[0].test).model_dump_json())
+    for model, scores, whole in zip(models, contenders, weights, strict=True):
+        (home := into.kept_model(model.trial.number)).mkdir(parents=True)
+        write_model(home, describe(costs, manifest, model, scores), fitting.dispatcher.result(whole))
+    shutil.copytree(into.kept_model(models[0].trial.number), into.best)
+    try:
+        (into.best / ONNX_FILE).write_bytes(fitting.dispatcher.result(onnx))
+    except (UserError, JobFailed) as error:
+        fitting.watcher.note(note("no_onnx", error=str(error)))
+    test, point = images_of_test(subsets), contenders[0].operating_point
+    return Outcome(
+        contenders=contenders, finals=finals, test=test, operating_point=point, notes=[*fitting.watcher.notes]
+    )
+
+
+def describe(costs: Costs, manifest: Manifest, model: Candidate, scores: Contender | None) -> ModelDescription:
+    params, data, point = model.trial.params, manifest.data, (scores or model).operating_point
+    size = params.shape.height if params.shape.height == params.shape.width else params.shape
+    return ModelDescription(
+        architecture=params.architecture,
+        blueprint=data.blueprint(params),
+        classes=data.classes,
+        preprocessing=Preprocessing(
+            size=size, channels=data.channels, native_size=data.native_size, brightness=data.audit.brightness
+        ),
+        temperature=model.temperature,
+        positive=manifest.aim.positive,
+        threshold=point.threshold if point else None,
+        study=manifest.name,
+        trial=model.trial.number,
+        training=words(model.training),
+        images_seen=model.images_seen,
+        generated_data=data.generated,
+        fingerprint=data.fingerprint,
+        parameter_count=costs.parameter_count(params),
+        backbone_licence=costs.features.probes[params.extractor.backbone].licence if params.extractor else None,
+        latency=model.latency,
+        metric=manifest.aim.metric,
+        test=result_on_test(data, manifest.aim, images_of_test(costs.subsets), scores.test) if scores else None,
+        operating_point=point,
+    )
+
+
+def assemble(fitting: Fitting, model: Candidate, job: Callable[..., Assemble] = Assemble) -> Future[bytes]:
+    """The weights of the whole network, unless `job` makes something else of them."""
+    blueprint, backbone = fitting.data.blueprint(model.trial.params), fitting.features.checkpoint(model.trial.params)
+    return fitting.dispatcher.submit(job(blueprint=blueprint, weights=model.weights, backbone=backbone))
+
+
+def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Tested) -> Pictures:
+    dataset, train, predicted = subsets.dataset, subsets.train, np.array(tested.predicted)
+    each = min(SAMPLES_A_CLASS, max(1, MOST_SAMPLES // len(dataset.classes)))
+    by_class = [train[dataset.labels[train] == label][:each] for label in range(len(dataset.classes))]
+    samples = np.concatenate(by_class)[:MOST_SAMPLES]
+    confidence = scored.probabilities[np.arange(len(predicted)), predicted]
+    wrong = np.flatnonzero(predicted != dataset.labels[scored.rows])
+    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES]]
+    rows = np.concatenate([samples, scored.rows[wrong]])
+    searched = [shape for family, domains in manifest.spaces.items() for shape in shapes_of(Space(family, domains))]
+    pictures = [
+        Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=_jpeg(pixels))
+        for row, pixels in zip(rows, _thumbnails(dataset, rows, searched), strict=True)
+    ]
+    mistakes = [
+        picture.changed(predicted=dataset.classes[predicted[at]], confidence=float(confidence[at]))
+        for picture, at in zip(pictures[len(samples) :], wrong, strict=True)
+    ]
+    return Pictures(samples=pictures[: len(samples)], mistakes=mistakes)
+
+
+def _thumbnails(dataset: Dataset, rows: np.ndarray, searched: list[Shape]) -> np.ndarray:
+    """Decoded afresh; or, for photos too large to decode again now, at the best shape that is cached."""
+    side = min(PICTURE_SIZE, max(dataset.native_size))
+    is_slow = dataset.decode_seconds(Shape(side, side), rows) > MOST_SECONDS_FOR_PICTURES
+    if cached := [shape for shape in searched if is_slow and not dataset.decode_seconds(shape, rows)]:
+        return dataset.pixels(min(cached, key=lambda shape: abs(shape.side - side)), rows).open()[rows]
+    return dataset.thumbnails(rows, Shape(side, side))
+
+
+def _jpeg(pixels: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "JPEG", quality=85)
+    return base64.b64encode(file.getvalue()).decode()

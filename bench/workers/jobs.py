@@ -1,0 +1,138 @@
+"""The work that a coordinator hands to a worker, and what comes back. Plain data: no torch, no database."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bench.config.params import Blueprint, Extractor, Shape
+from bench.config.validation import Frozen
+from bench.store.model_folder import ModelDescription
+from bench.store.records import Timing
+from bench.system.array_file import ArrayFile
+from bench.training.task import Fitted, Task
+
+
+class Hardware(Frozen):
+    kind: str
+    name: str
+    precision: str
+    gpus: int
+    gpu_fault: str | None = None
+    """Why a GPU that torch sees was passed over."""
+
+
+class HubFile(NamedTuple):
+    repository: str
+    name: str
+    revision: str | None = None
+
+
+class Probe(Frozen):
+    """A backbone at one input shape. Times are for one image."""
+
+    shape: Shape
+    features: int
+    parameters: int
+    flops: float
+    seconds: float
+    exact_seconds: float
+    """In float32, as testing and prediction run."""
+    latency_seconds: float
+    """The same, at batch 1."""
+    licence: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    threads: int = 1
+    backbone: ArrayFile | None = None
+    """The published checkpoint, of the extractor."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DescribeHardware(Job):
+    """Gives `Hardware`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocateBackbone(Job):
+    """Gives the `HubFile` of its weights, or None if timm knows of none."""
+
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeBackbone(Job):
+    """Gives a `Probe`."""
+
+    extractor: Extractor
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractFeatures(Job):
+    """Gives an array of rows × features."""
+
+    extractor: Extractor
+    pixels: ArrayFile
+    rows: np.ndarray
+    exact: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Job):
+    """Gives `Trained`. It has `features` if there is an extractor, and `pixels` unless that stays frozen."""
+
+    blueprint: Blueprint
+    task: Task
+    pixels: ArrayFile | None = None
+    features: ArrayFile | None = None
+    start_from: bytes | None = None
+    """Weights of the same network, in place of random ones."""
+    keep_weights_below: float = -np.inf
+    """The weights come back if the validation loss is below this."""
+    time_inference: bool = False
+    max_latency_ms: float = np.inf
+    """Above this the network is not trained at all."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    outcome: Fitted
+    timing: Timing
+    weights: bytes | None
+    """Safetensors: of the head alone over a frozen backbone, else of the whole network."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict(Job):
+    """Gives float32 logits. `inputs` are exact features over a frozen backbone, else pixels."""
+
+    blueprint: Blueprint
+    weights: bytes
+    inputs: ArrayFile
+    rows: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureLatency(Job):
+    """Gives a `Latency`."""
+
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assemble(Job):
+    """Gives the safetensors of the whole network, from those that `Train` gave."""
+
+    blueprint: Blueprint
+    weights: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertToOnnx(Assemble):
+    """Gives the bytes of `model.onnx` instead."""
+
+    description: ModelDescription
+    examples: np.ndarray
+    """Pixels on which the graph must agree with torch."""
