@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
     _print(f"Wrote {path}" for path in (args.csv, args.show) if path)
 
 
-def _predict_images(model: "Model", inputs: list["Input"], args: argparse.Namespace) -> None:
+def _predict_images(model: Model, inputs: list[Input], args: argparse.Namespace) -> None:
     from bench.predict.predictions import classify, write_predictions
     from bench.report.predictions import prediction_summary, prediction_table
 
@@ -83,7 +83,7 @@ def _predict_images(model: "Model", inputs: list["Input"], args: argparse.Namesp
         _print([*[""] * (not args.csv), *prediction_summary(predictions)])
 
 
-def _predict_tiles(model: "Model", inputs: list["Input"], args: argparse.Namespace) -> None:
+def _predict_tiles(model: Model, inputs: list[Input], args: argparse.Namespace) -> None:
     from bench.predict.tile_map import draw_tiles
     from bench.predict.tiles import classify_tiles, write_tiles
     from bench.report.predictions import tile_summary

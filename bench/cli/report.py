@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     print_comparison(summaries, Console(), write_comparison(args.results, summaries))
 
 
-def _rank_again(folder: "StudyFolder", tolerance: float | None) -> "Summary":
+def _rank_again(folder: StudyFolder, tolerance: float | None) -> Summary:
     from bench.report.files import write_reports
     from bench.report.ranking import rank_stored
     from bench.store.study_folder import StudyFolder, locked

@@ -39,7 +39,7 @@ class Params(Frozen):
     family: str
     image_size: int = Field(64, ge=4, le=1024)
 
-    types: ClassVar[dict[str, type["Params"]]] = {}
+    types: ClassVar[dict[str, type[Params]]] = {}
     """By family. The first is that of baselines."""
     rounds_field: ClassVar[str | None] = None
     """The one that says how long it is fitted, and that is lowered to fit the time."""

@@ -2,13 +2,11 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Mapping
-from typing import Self, TypeVar
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bench.system.errors import UserError
-
-Checked = TypeVar("Checked", bound=BaseModel)
 
 
 class Frozen(BaseModel):
@@ -25,7 +23,7 @@ def require_known_keys(keys: Iterable[str], known: Collection[str], where: str) 
             raise UserError(f"{where}: unknown key '{key}'. The nearest valid key is '{closest}'.")
 
 
-def validated(model: type[Checked], values: object, where: str) -> Checked:
+def validated[Checked: BaseModel](model: type[Checked], values: object, where: str) -> Checked:
     if not isinstance(values, Mapping):
         raise UserError(f"{where}: expected keys with values, found {values!r}.")
     require_known_keys(values, model.model_fields, where)

@@ -18,7 +18,7 @@ class Finding(BaseModel):
     """The first few; `count` is the true number."""
 
     @classmethod
-    def of(cls, items: Sequence[str]) -> "Finding":
+    def of(cls, items: Sequence[str]) -> Finding:
         return cls(count=len(items), examples=list(items[:MOST_EXAMPLES]))
 
 

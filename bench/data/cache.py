@@ -29,7 +29,7 @@ def cache_cap() -> int:
     text = os.environ.get("BENCH_CACHE_GB") or DEFAULT_CAP_GB
     try:
         return int(float(text) * 10**9)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UserError(f"BENCH_CACHE_GB is {text!r}: set it to a number of gigabytes, such as 50.") from None
 
 
@@ -152,7 +152,7 @@ class RowCache:
     def _is_whole(self) -> bool:
         try:
             return self._done.stat().st_size == self.shape[0] and ArrayFile(self._values).open().shape == self.shape
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return False
 
     def _create(self) -> None:

@@ -49,7 +49,7 @@ class Catalogue:
             np.savez(scratch, text=np.frombuffer(text.encode(), np.uint8), **{n: getattr(self, n) for n in ARRAYS})
 
     @staticmethod
-    def load(path: Path) -> "Catalogue":
+    def load(path: Path) -> Catalogue:
         with np.load(path) as stored:
             classes, names, fingerprint, audit = json.loads(stored["text"].tobytes())
             return Catalogue(tuple(classes), names, fingerprint, Audit(**audit), *(stored[name] for name in ARRAYS))

@@ -151,7 +151,7 @@ def _entry(*inputs: Any) -> Path:
 def _remembered(entry: Path) -> Catalogue | None:
     try:
         return Catalogue.load(entry / CATALOGUE_FILE)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile:
         return None
 
 

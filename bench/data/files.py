@@ -91,7 +91,7 @@ def stored_file(path: str | Path, name: str) -> StoredFile:
     location = os.fspath(path)
     try:
         status = os.stat(location)  # noqa: PTH116 (a Path for each of 400,000 files costs seconds)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return StoredFile(name, location, 0, 0)
     # Copying tools carry the modification time over, but never the change time.
     return StoredFile(name, location, status.st_size, status.st_mtime_ns + status.st_ctime_ns)

@@ -8,7 +8,6 @@ from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -30,9 +29,6 @@ from bench.data.preprocess import (
 from bench.system.errors import UserError
 from bench.system.processes import map_in_processes
 from bench.system.progress import Progress
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 FACTS = np.dtype(
     [("digest", "S32"), ("size", np.int32, (2,)), ("grey", bool), ("signature", SIGNATURE), ("levels", LEVELS)]
@@ -93,7 +89,7 @@ def cut_into_jobs(count: int, seconds: float) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
-def run_jobs(function: Callable[[Job], Result], jobs: Sequence[Job], seconds: float) -> Iterator[Result]:
+def run_jobs[Job, Result](function: Callable[[Job], Result], jobs: Sequence[Job], seconds: float) -> Iterator[Result]:
     try:
         yield from map_in_processes(function, jobs) if seconds > SECONDS_WORTH_PROCESSES else map(function, jobs)
     except (BrokenExecutor, MemoryError) as error:

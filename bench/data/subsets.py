@@ -35,5 +35,5 @@ class Subsets:
         groups, rows, positive = self.dataset.groups, self.all_but_test, self.positive
         counts, needed = np.bincount(self.dataset.labels[rows]), positives_needed(self._min_recall)
         wanted = np.ceil(min(HELD_BACK_SHARE, MOST_HELD_BACK / int(len(rows) - counts[positive])) * counts)
-        wanted[positive] = max(needed, min(HELD_BACK_SHARE * counts[positive], MOST_HELD_BACK))
+        wanted[positive] = max(needed, min(HELD_BACK_SHARE * int(counts[positive]), MOST_HELD_BACK))
         return hold_back(self.dataset, rows[~np.isin(groups[rows], groups[seen])], wanted, counts // 2, self.seed)

@@ -42,7 +42,7 @@ def _is_marked(path: Path) -> bool:
     try:
         with Image.open(path, formats=["PNG"]) as picture:
             return PICTURE_MARK in picture.info.items()
-    except (OSError, Image.DecompressionBombError):
+    except OSError, Image.DecompressionBombError:
         return False
 
 

@@ -32,7 +32,7 @@ class Backbone(nn.Module):
         config: Any = self.model.pretrained_cfg
         self.scale = Standardise.channels([255 * x for x in config["mean"]], [255 * x for x in config["std"]])
 
-    def train(self, mode: bool = True) -> "Backbone":
+    def train(self, mode: bool = True) -> Backbone:
         # Fine-tuning keeps the published BatchNorm statistics, on which the head was trained.
         return super().train(False)
 

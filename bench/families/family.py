@@ -54,7 +54,7 @@ class Family(Protocol):
     def work(self, params: Any, size: Size, train: int, validation: int) -> Work:
         """Of fitting on so many images, and scoring on so many."""
 
-    def builder(self) -> "Builder":
+    def builder(self) -> Builder:
         """Its torch side."""
 
     def fit_space(self, space: Space, longest_side: int) -> Space:

@@ -29,7 +29,7 @@ class Standardise(nn.Module):
         self.register_buffer("deviation", deviation)
 
     @classmethod
-    def channels(cls, mean: list[float], deviation: list[float]) -> "Standardise":
+    def channels(cls, mean: list[float], deviation: list[float]) -> Standardise:
         return cls(torch.tensor(mean).view(1, -1, 1, 1), torch.tensor(deviation).view(1, -1, 1, 1))
 
     def forward(self, values: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 from PIL import Image
@@ -21,7 +21,6 @@ from bench.system.errors import UserError
 from bench.system.publication import is_publishing
 from bench.system.threads import map_batches
 
-Item = TypeVar("Item")
 OneImage = ImageSource | bytes
 LARGEST_BATCH = 256
 
@@ -83,7 +82,7 @@ class Model:
             rows[index] = outcome
         return rows
 
-    def each(
+    def each[Item](
         self, items: Sequence[Item], source_of: Callable[[Item], ImageSource]
     ) -> Iterator[np.ndarray | UnreadableImage]:
         """Yield each item's probabilities, or why it cannot be read. `source_of` is called from several threads."""

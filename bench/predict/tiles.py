@@ -32,7 +32,7 @@ class TiledPhoto:
 
 def plan_tiles(photo: tuple[int, int], tile: tuple[int, int]) -> list[Box]:
     """Evenly spread from edge to edge, overlapping by at least half: what one tile cuts, another has in its middle."""
-    width, height = map(min, photo, tile)
+    width, height = map(min, photo, tile, strict=True)
     lefts, tops = _starts(photo[0], width), _starts(photo[1], height)
     if len(lefts) * len(tops) > MAX_TILES:
         raise UserError(

@@ -41,7 +41,7 @@ def _stored_row(folder: Path) -> Row:
         )
     except FileNotFoundError:
         outcome = "not finished: run it again to go on"
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         outcome = "summary.json is damaged, or from a newer release"
     return {
         NAME: name,

@@ -20,7 +20,7 @@ class Budget:
     """The most that one trial should cost."""
 
     @classmethod
-    def plan(cls, command_deadline: float, trials: int | None, workers: int) -> "Budget":
+    def plan(cls, command_deadline: float, trials: int | None, workers: int) -> Budget:
         if command_deadline == math.inf:
             return cls(math.inf, trials, NOMINAL_TRIAL_SECONDS * 2 * (trials or 1), NOMINAL_TRIAL_SECONDS)
         deadline = command_deadline - CLOSING_SECONDS

@@ -110,7 +110,7 @@ class Fitting:
         model.temperature, _ = calibrate(pooled, labels)
         _, model.loss = calibrate(pooled, labels, BALANCE[self.aim.metric])
 
-    def probabilities(self, model: Candidate, rows: np.ndarray, deadline: float = math.inf) -> "Scored":
+    def probabilities(self, model: Candidate, rows: np.ndarray, deadline: float = math.inf) -> Scored:
         """In float32, by the weights that ship. Features that are late shorten the rows."""
         params, features = model.trial.params, self.features
         if not len(rows):

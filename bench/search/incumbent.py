@@ -71,7 +71,7 @@ def adopt_longer_training(model: Candidate, folder: StudyFolder, aim: AimSpec) -
     home, params = folder.kept_model(model.trial.number), model.trial.params
     try:
         kept, weights = read_description(home), safetensors.numpy.load_file(home / WEIGHTS_FILE)
-    except (UserError, OSError, safetensors.SafetensorError):
+    except UserError, OSError, safetensors.SafetensorError:
         return
     # A new threshold needs images that the weights have not seen, and these may have seen all.
     if kept.test and kept.images_seen > model.images_seen and (not aim.min_recall or follows_aim(kept, aim)):

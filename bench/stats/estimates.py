@@ -23,7 +23,7 @@ class Estimate:
     bias: float = 0.0
     """How far `value` is expected to lie above the score on unlimited images."""
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(
             self.value - other.value,
             self.influence - other.influence,

@@ -44,7 +44,7 @@ class Manifest(Frozen):
     """Identifies the trials and aims that the stored finals and model folders are for; None before the first."""
 
     @classmethod
-    def read(cls, folder: StudyFolder) -> "Manifest":
+    def read(cls, folder: StudyFolder) -> Manifest:
         return read_stored(folder.manifest, cls, NEW_STUDY)
 
     def write(self, folder: StudyFolder) -> None:
@@ -55,7 +55,7 @@ class Manifest(Frozen):
             source, test_path=self.test_path, group_by=self.group_by, columns=self.columns, only=only, progress=progress
         )
 
-    def require_continued_by(self, new: "Manifest", trains_the_same: bool) -> None:
+    def require_continued_by(self, new: Manifest, trains_the_same: bool) -> None:
         """`trains_the_same` says that each stored trial is a row of the new `--only` table."""
         before, now = (str(one.settings.get(ONLY_TABLE)).partition("(")[0] for one in (self, new))
         # Format version 1 knew the table by a digest of fields that its rows no longer have.
@@ -67,7 +67,7 @@ class Manifest(Frozen):
                 f"this one's finalists with: --name NEW --from {shell_words([self.name])}"
             )
 
-    def _change_to(self, new: "Manifest") -> str | None:
+    def _change_to(self, new: Manifest) -> str | None:
         if new.data.fingerprint != self.data.fingerprint:
             before, now = (sum(manifest.data.audit.class_counts.values()) for manifest in (self, new))
             detail = f"{before:,} images then, {now:,} now" if before != now else "images, labels, groups or sides"

@@ -23,7 +23,7 @@ Kind = Literal[
 class Note(Frozen):
     kind: Kind
     facts: dict[str, int | float | str] = {}
-    because: "Note | None" = None
+    because: Note | None = None
 
 
 def note(kind: Kind, because: Note | None = None, **facts: int | float | str) -> Note:

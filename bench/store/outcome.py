@@ -56,7 +56,7 @@ class Outcome(Frozen):
     """Why the last run's trials could not challenge the winner."""
 
     @classmethod
-    def read(cls, folder: StudyFolder) -> "Outcome | None":
+    def read(cls, folder: StudyFolder) -> Outcome | None:
         return read_stored(folder.outcome, cls, RUN_AGAIN) if folder.outcome.exists() else None
 
     def write(self, folder: StudyFolder) -> None:

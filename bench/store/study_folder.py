@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import filelock
 from pydantic import BaseModel
@@ -15,7 +14,6 @@ from bench.store.summary import STUDY_FORMAT, Pictures, Summary
 from bench.system.errors import UserError, require_known_format
 from bench.system.publication import finish_publishing, is_publishing
 
-Stored = TypeVar("Stored", bound=BaseModel)
 RUN_AGAIN = "the study's own command holds the finals again and replaces it"
 NEW_STUDY = "start a new study with --name; the model in best/ still works"
 
@@ -41,7 +39,7 @@ class StudyFolder:
     finalists = _entry("finalists")
 
     @classmethod
-    def existing(cls, results: Path, name: str) -> "StudyFolder":
+    def existing(cls, results: Path, name: str) -> StudyFolder:
         """The stored study of this name, or of this study file."""
         folder = cls(results / Path(name).name.removesuffix(".toml"))
         if not folder.manifest.is_file():
@@ -93,7 +91,7 @@ def locked(folder: StudyFolder) -> Iterator[None]:
         lock.release()
 
 
-def read_stored(file: Path, kind: type[Stored], remedy: str) -> Stored:
+def read_stored[Stored: BaseModel](file: Path, kind: type[Stored], remedy: str) -> Stored:
     try:
         stored = json.loads(file.read_bytes())
         require_known_format(stored.get("format_version", 0), STUDY_FORMAT, f"The study in {file.parent}")

@@ -12,10 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 MEMORY_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
@@ -82,17 +79,8 @@ def start_fork_server(preload: list[str]) -> None:
     from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(preload)
-    # Before Python 3.12.8 the server ignores our sys.path, and would not find a package that is not installed.
-    package_root = str(Path(__file__).parents[2])
-    before = os.environ.get("PYTHONPATH")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [before, package_root]))
-    try:
-        with _starting_children():
-            forkserver.ensure_running()
-    finally:
-        del os.environ["PYTHONPATH"]
-        if before is not None:
-            os.environ["PYTHONPATH"] = before
+    with _starting_children():
+        forkserver.ensure_running()
 
 
 def start_process(target: Callable[..., None], *arguments: object, method: str = "spawn") -> multiprocessing.Process:
@@ -103,7 +91,7 @@ def start_process(target: Callable[..., None], *arguments: object, method: str =
     return process
 
 
-def map_in_processes(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def map_in_processes[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Yield `function` of each item in order, on all cores. A single item is not worth a process."""
     count = min(usable_cores(), len(items))
     if count <= 1:

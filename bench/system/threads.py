@@ -4,15 +4,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from bench.system.processes import usable_cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def map_batches(
+def map_batches[Item, Result](
     function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item], largest_batch: int
 ) -> Iterator[Result]:
     """Yield each item's result in order. Only a few batches are under way at once, which bounds the memory."""

@@ -6,15 +6,12 @@ import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import psutil
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bench.system.errors import UserError
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -56,7 +53,7 @@ class Device:
     """Of the arithmetic in training. Weights, and everything that is tested or shipped, are float32."""
 
     @classmethod
-    def choose(cls, kind: str = "auto", precision: str = "auto", slot: int = 0) -> "Device":
+    def choose(cls, kind: str = "auto", precision: str = "auto", slot: int = 0) -> Device:
         """Workers with successive slots take the GPUs in turn."""
         card = _working_card(slot) if kind in ("auto", "cuda") else None
         present = {"cuda": card is not None, "mps": torch.backends.mps.is_available(), "cpu": True}
@@ -86,7 +83,7 @@ class Device:
         return str(self.dtype).removeprefix("torch.")
 
     @property
-    def exact(self) -> "Device":
+    def exact(self) -> Device:
         return Device(self.where, torch.float32)
 
     @property
@@ -94,7 +91,7 @@ class Device:
         """Convolutions and pooling are quickest channels-last, but on MPS far slower (pytorch#193349)."""
         return torch.contiguous_format if self.where.type == "mps" else torch.channels_last
 
-    def place(self, model: Module) -> Module:
+    def place[Module: torch.nn.Module](self, model: Module) -> Module:
         return model.to(self.where, memory_format=self.layout)  # type: ignore[call-overload]
 
     def lay_out(self, batch: torch.Tensor) -> torch.Tensor:

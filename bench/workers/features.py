@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from bench.workers.downloads import WeightsDownload
 from bench.workers.jobs import ExtractFeatures, Probe, ProbeBackbone
 from bench.workers.pool import Dispatcher
 
-Result = TypeVar("Result")
-Steps = Generator[None, None, Result]
+type Steps[Result] = Generator[None, None, Result]
 """Work that yields whenever it waits, so that the search can go on beside it."""
 
 NOMINAL_FLOPS = 1e11
@@ -124,7 +122,7 @@ class Features:
             extractor.backbone in self.probes and self.cached_count(extractor, rows, False) == len(rows)
         )
 
-    def complete(self, steps: Steps[Result]) -> Result:
+    def complete[Result](self, steps: Steps[Result]) -> Result:
         """Runs the steps to their end, with nothing beside them."""
         while True:
             try:

@@ -76,7 +76,7 @@ class LocalPool:
         for seat in [seat for seat in self._seats if seat.connection in ready]:
             try:
                 message = seat.connection.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 _stop(seat)
                 self._seats[seat.slot] = self._seat(seat.slot)
                 message = WorkerLost(f"Its worker ended with status {seat.process.exitcode}; memory may have run out.")

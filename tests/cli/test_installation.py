@@ -25,6 +25,8 @@ def test_the_installed_command_runs_the_demo(tmp_path, source):
         environment = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True, text=True).stdout
 
-    assert str(site) in run(sys.executable, "-c", "import bench.system.locations as l; print(l.shipped_studies()['bits'])")
+    assert str(site) in run(
+        sys.executable, "-c", "import bench.system.locations as l; print(l.shipped_studies()['bits'])"
+    )
     assert "generated" in run(site / "bin/run-bench", "--study", "cracks-demo", "--time", "30s")
     assert (tmp_path / "results/cracks-demo/best/model.safetensors").exists()

@@ -35,7 +35,7 @@ def old(request, tmp_path_factory):
         pytest.skip(f"release {request.param} is not in this checkout's history")
     release, home = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("old")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(release, filter="data")
+        files.extractall(release)
     draw_stripes(home / "data/train", noise=120)
     draw_stripes(home / "data/test", (30, 30), seed=1, noise=120)
     # That release left out a photo with damaged EXIF, which is now read.
