@@ -55,6 +55,10 @@ class Space:
     """Tried first. Each names its changes to the family's best trial so far, or to the first start."""
     refinements: list[Values] = field(default_factory=list)
     """Changes to the family's best trial, which are tried last."""
+    listed: Values = field(default_factory=dict)
+    """What a row of `--only` takes in place of the search's defaults."""
+    stated: frozenset[str] = frozenset()
+    """The parameters that a user's own file sets."""
 
     @property
     def searched(self) -> dict[str, Domain]:

@@ -61,7 +61,7 @@ def read_study_file(file: Path) -> Spec:
         aim=validated(AimSpec, document.aim, f"{file}, [aim]"),
         families=tuple(dict.fromkeys(document.families or defaults)),
         spaces={
-            family: _space(family, defaults.get(family, {}) | tables.get(family, {}), f"{file}, [{family}]")
+            family: _space(family, defaults.get(family, {}), tables.get(family, {}), file)
             for family in defaults | tables | dict.fromkeys(document.families or [])
         },
         baselines=baselines,
@@ -86,16 +86,21 @@ def _read(file: Path) -> tuple[_Document, dict[str, Table]]:
     return validated(_Document, values, str(file)), tables
 
 
-def _space(family: str, table: Table, where: str) -> Space:
-    kind = Params.types[family]
+def _space(family: str, defaults: Table, own: Table, file: Path) -> Space:
+    kind, table, where = Params.types[family], defaults | own, f"{file}, [{family}]"
+    [listed] = _changes(kind, [table.pop("only", {})], kind.settable(), f"{where}, only")
     lists = {"start": kind.settable()} | ({kind.refinement_field: kind.settable(True)} if kind.refinement_field else {})
     require_known_keys(table, kind.settable() | set(lists), where)
     table = table | {"image_size": table.get("image_size", kind.model_fields["image_size"].default)}
     domains = {name: _domain(kind, name, entry, where) for name, entry in table.items() if name not in lists}
     if (name := kind.naming_field) and (isinstance(domains["image_size"], Range) or domains[name] == ("",)):
         raise UserError(f"{where}: image_size and {name} each take a value or a list, such as [112, 224].")
-    changes = (_changes(kind, table.get(key, []), keys, f"{where}, {key}") for key, keys in lists.items())
-    return Space(family, domains, *changes)
+    starts, *refinements = (_changes(kind, table.get(key, []), keys, f"{where}, {key}") for key, keys in lists.items())
+    stated = frozenset(() if file in shipped_studies().values() else own.keys() & domains.keys())
+    if "only" not in own:
+        chosen = {*own, *(starts[0] if starts and "start" in own else ())}
+        listed = {name: value for name, value in listed.items() if name not in chosen}
+    return Space(family, domains, starts, next(iter(refinements), []), listed, stated)
 
 
 def _changes(kind: type[Params], tables: object, keys: set[str], where: str) -> list[Values]:

@@ -15,10 +15,17 @@ NO_ROWS = np.empty(0, np.int64)
 
 class Subsets:
     def __init__(self, dataset: Dataset, split: Split, sizes: tuple[int, int], aim: AimSpec, seed: int) -> None:
-        """`sizes` are the training and validation images of a trial. A large set is searched on a sample."""
-        self.dataset, self.split, self.sizes, self.seed = dataset, split, sizes, seed
+        """`sizes` are the training and validation images of a trial.
+
+        A large set is searched on a sample. In a small one, training images make up the validation images.
+        """
+        self.dataset, self.split, self.seed = dataset, split, seed
         self.positive, self._min_recall = aim.positive_among(dataset.classes), aim.min_recall
-        self.train, self.validation = self.sample(split.train, sizes[0]), self.sample(split.validation, sizes[1])
+        lent = self._lent(sizes[1] - len(split.validation))
+        self._trainable = np.setdiff1d(split.train, lent)
+        self.train = self.training_sample(sizes[0])
+        self.validation = np.union1d(self.sample(split.validation, sizes[1]), lent)
+        self.sizes = len(self.train), len(self.validation)
         self.search = np.union1d(self.train, self.validation)
         self.all_but_test = np.union1d(split.train, split.validation)
         self.least_test = self.sample(split.test, MIN_TEST_IMAGES)
@@ -27,6 +34,18 @@ class Subsets:
 
     def sample(self, rows: np.ndarray, count: int) -> np.ndarray:
         return rows if count >= len(rows) else stratified_sample(self.dataset, rows, count, self.seed)
+
+    def training_sample(self, count: int) -> np.ndarray:
+        """A larger one contains a smaller one, so a trial's images are known from their count."""
+        return self.sample(self._trainable, count)
+
+    def _lent(self, count: int) -> np.ndarray:
+        if count <= 0:
+            return NO_ROWS
+        counts = np.bincount(self.dataset.labels[self.split.train], minlength=len(self.dataset.classes))
+        return hold_back(
+            self.dataset, self.split.train, np.floor(counts * count / counts.sum()), counts // 2, self.seed
+        )
 
     def for_threshold(self, seen: np.ndarray) -> np.ndarray:
         """Where to set the threshold of weights that were trained on `seen`: images in groups new to them."""

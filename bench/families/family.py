@@ -46,7 +46,7 @@ class Family(Protocol):
     """How a report calls it."""
     params: type[Params]
     share: float = 0.5
-    """Its weight when the trials' time is shared out."""
+    """Its weight when the trials' time is shared out, and beside another family the most that its trials get."""
 
     def size(self, blueprint: Blueprint, features: int) -> Size:
         """Of the part that is fitted. `features` is the width of its extractor's output, if it has one."""
@@ -73,6 +73,22 @@ class Family(Protocol):
         """Settings that repeat it with no look at held-out images, since a choice made on them flatters their score."""
         return trial.params
 
+    def pilot(self, space: Space) -> Params | None:
+        """What to train for a moment before its first trial."""
+        return None
+
+    def has_open_questions(self, space: Space) -> bool:
+        """Whether a pilot could settle anything."""
+        return False
+
+    def settled_by(self, space: Space, kept_when_flipped: list[dict[str, float]]) -> Values:
+        """The values that its pilots settle for every trial."""
+        return {}
+
+    def lengthened(self, params: Any, rounds: int) -> Params:
+        """For a fitting that nothing will go on from."""
+        return params.with_rounds(rounds)
+
     def gains_from_more_rounds(self, params: Any) -> bool:
         return False
 
@@ -89,6 +105,10 @@ class TrainedByLoop(Family):
         images, steps = train + FORWARD_SHARE * validation, steps_an_epoch(train, params.batch_size)
         counts = images * size.multiplies, images * size.activations, steps * (size.layers + 1), steps * size.parameters
         return Work(*(params.epochs * count for count in (*counts, (validation > 0) + validation / 1000)))
+
+    def lengthened(self, params: NetworkParams, rounds: int) -> Params:
+        """A rate that falls all the way learns most."""
+        return params.changed(epochs=rounds, cool_down=1.0)
 
     def repeated(self, trial: Trial) -> Params:
         """Early stopping becomes the epoch that the trial kept, and a rate cut on plateaus becomes one cycle."""

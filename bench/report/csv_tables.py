@@ -39,6 +39,7 @@ def _trial_row(trial: Trial) -> dict[str, object]:
         "seed": trial.seed,
         **_fields(Timing, trial.timing),
         "error": trial.error,
+        "promoted_from": trial.promoted_from,
     }
 
 

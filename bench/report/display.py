@@ -60,6 +60,8 @@ class PlainDisplay(Watcher):
             if trial.history
             else trial.params.architecture
         )
+        if trial.promoted_from is not None:
+            parts[0] += f", promoted from {trial.promoted_from}"
         if trial.scores and trial.timing:
             score = f"{METRIC_NAMES[self._metric]} {trial.scores.of(self._metric):.2%}"
             parts.append(f"loss {trial.loss:.4f}, {score}, {trial.timing.train_seconds:.1f} s")

@@ -14,6 +14,9 @@ WORDS: dict[Kind, str] = {
     "all_trials": "This study has all its trials, so no more are trained: raise --trials for that.",
     "finals_lost": "The record of the last finals is damaged, so they are held again.",
     "no_finals": "A longer --time would leave room for finals.",
+    "finals_shortened": "To fit the time, the finals trained networks from scratch for {share:.0%} of their trials' "
+    "epochs.",
+    "piloted": "A pilot training settled {settings} for the {family} trials.",
     "finalists_dropped": "{count} of the finalists stayed screened, since a fold failed or ran out of time.",
     "partly_trained": "The winner was trained on {images:,} of the {of:,} training and validation images: a longer "
     "--time would use more.",

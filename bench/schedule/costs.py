@@ -5,19 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.config.params import Extractor, Params
-from bench.config.space import Space
-from bench.data.subsets import Subsets
+from bench.config.space import Domain, Space, ends_or_choices
+from bench.data.subsets import MIN_TEST_IMAGES, Subsets
 from bench.families import FAMILIES
 from bench.families.family import Size
 from bench.schedule.budget import Budget
+from bench.schedule.evidence import Quote
+from bench.schedule.planner import Planner
+from bench.schedule.policy import POLICY
 from bench.schedule.prices import Prices
 from bench.store.records import Trial
 from bench.store.summary import DataSummary
 from bench.workers.features import Features
 from bench.workers.pool import Pool
 
-ROUNDS_A_SAMPLE_AFFORDS = 12
-MIN_SEARCH_IMAGES, MIN_SEARCH_IMAGES_A_CLASS, MIN_SEARCH_IMAGES_BY_COUNT = 600, 20, 4000
+SECONDS_TO_SHIP, SECONDS_TO_SHIP_A_BACKBONE = 0.1, 0.6
+SECONDS_TO_CONVERT, SECONDS_TO_CONVERT_A_BACKBONE = 0.5, 2.5
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ class Costs:
     budget: Budget
     prices: Prices
     device: str
+    spaces: dict[str, Space]
+    spent_before: float = 0.0
+    halves: bool = True
+
+    @property
+    def planner(self) -> Planner:
+        """For the workers that there are now."""
+        budget, threads = self.budget, self.pool.solo_threads()
+        return Planner(budget.core_seconds, self.workers, threads, budget.uses_clock, self.spent_before, self.halves)
 
     @property
     def workers(self) -> int:
@@ -66,7 +78,8 @@ class Costs:
         """The same for a trial that has run, whose own time is the best guide."""
         params, timing = trial.params.with_rounds(trial.rounds), trial.timing
         is_timed = self.budget.uses_clock and timing and timing.train_seconds and timing.device == self.device
-        return self.fitting(params, train) * (timing.train_seconds / self.trial(params) if timing and is_timed else 1)
+        predicted = self.fitting(params, trial.train_images, self.subsets.sizes[1])
+        return self.fitting(params, train) * (timing.train_seconds / predicted if timing and is_timed else 1)
 
     def decoding(self, params: Params, rows: np.ndarray) -> float:
         """On the clock."""
@@ -88,23 +101,49 @@ class Costs:
         """Of the least that a backbone may be tested on, and of the images that set its threshold."""
         return self.features.seconds(extractor, np.append(self.subsets.least_test, self.subsets.held_back), exact=True)
 
+    def round_choices(self, params: Params) -> Domain:
+        return self.spaces[params.family].domains.get(params.rounds_field or "", (params.rounds,))
+
+    def last_fit_rounds(self, trial: Trial) -> int:
+        """The most that it gains from."""
+        family = FAMILIES[trial.params.family]
+        params = family.repeated(trial)
+        if not family.gains_from_more_rounds(params):
+            return params.rounds
+        return POLICY.stretch * max(params.rounds, *map(int, ends_or_choices(self.round_choices(params))))
+
+    def quote(self, trial: Trial) -> Quote:
+        params, subsets = trial.params, self.subsets
+        whole_test = len(subsets.split.test) * self.test_image(params)
+        if params.frozen_extractor:
+            least_test = self.test_features(params.frozen_extractor)
+        else:
+            least_test = (min(len(subsets.split.test), MIN_TEST_IMAGES) + len(subsets.held_back)) * self.test_image(
+                params
+            )
+        last_fit = self.refitting(trial, len(subsets.all_but_test)) * self.last_fit_rounds(trial) / trial.rounds
+        return Quote(
+            trial=trial.number,
+            loss=trial.loss,
+            training=self.refitting(trial, len(subsets.search)),
+            is_elastic=bool(params.rounds_field) and not params.extractor,
+            last_fit=last_fit + self.inputs(params, subsets.all_but_test) * self.workers,
+            least_test=least_test,
+            whole_test=whole_test,
+            test_inputs=params.frozen_extractor,
+            files=SECONDS_TO_SHIP_A_BACKBONE if params.extractor else SECONDS_TO_SHIP,
+            conversion=SECONDS_TO_CONVERT_A_BACKBONE if params.extractor else SECONDS_TO_CONVERT,
+        )
+
+    def quotes(self, trials: list[Trial]) -> list[Quote]:
+        """Of as many as the planner looks at."""
+        return [self.quote(trial) for trial in trials[: 4 * POLICY.finalists]]
+
     def learn(self, trial: Trial) -> None:
         timing, run = trial.timing, trial.params.with_rounds(trial.rounds)
         is_comparable = (
             timing and timing.device == self.device and (trial.history or trial.scores) and not trial.baseline
         )
         if timing and is_comparable and self.budget.uses_clock and not run.is_refinement:
-            work = FAMILIES[run.family].work(run, self.size(run), *self.subsets.sizes)
+            work = FAMILIES[run.family].work(run, self.size(run), trial.train_images, self.subsets.sizes[1])
             self.prices.observe(run, work, timing.train_seconds)
-
-
-def search_images(data: DataSummary, space: Space, budget: Budget) -> tuple[int, int]:
-    """How many training and validation images let the first start have a useful training within a trial's cap."""
-    params, family = Params.of(space.snap({})).with_rounds(ROUNDS_A_SAMPLE_AFFORDS), FAMILIES[space.family]
-    each = Prices().seconds(params, family.work(params, family.size(data.blueprint(params), 0), 1000, 250)) / 1000
-    least = MIN_SEARCH_IMAGES if budget.uses_clock else MIN_SEARCH_IMAGES_BY_COUNT
-    all_train, all_validation = sum(data.counts["train"]), sum(data.counts["validation"])
-    train = max(int(budget.trial_cap / each), least, MIN_SEARCH_IMAGES_A_CLASS * len(data.classes))
-    train = all_train if train > 0.75 * all_train else train
-    validation = max(train // 3, least // 2, 5 * len(data.classes))
-    return train, all_validation if validation > 0.75 * all_validation else validation

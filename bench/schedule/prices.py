@@ -22,7 +22,7 @@ class Prices:
 
     @classmethod
     def starting_on(cls, hardware: Hardware, budget: Budget) -> Prices:
-        """The first trials are sized before any has been timed. Without a clock, no machine has prices of its own."""
+        """Until something has been timed. Without a clock, no machine has prices of its own."""
         is_slow = budget.uses_clock and (hardware.kind, hardware.precision) == ("cpu", "float32")
         return cls(SLOWDOWN_IN_FLOAT32 if is_slow else 1.0)
 

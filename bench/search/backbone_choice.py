@@ -14,6 +14,7 @@ import numpy as np
 from bench.config.params import Extractor, Params
 from bench.families import FAMILIES
 from bench.schedule.costs import Costs
+from bench.schedule.policy import POLICY
 from bench.search.leaders import Leaders
 from bench.search.sampler import Sampler
 from bench.search.watcher import Watcher
@@ -23,11 +24,8 @@ from bench.workers.downloads import Unavailable, failed
 from bench.workers.features import Steps
 from bench.workers.pool import JobFailed
 
-# Shares of the budget.
-FIRST_LOOK, FURTHER_LOOK, MOST_FOR_A_LOOK, UPGRADE, REFINING = 0.07, 0.03, 0.3, 0.5, 0.35
 RUNS_OF_A_FINALIST = 4.5
 """Its trial, its folds and its last fit."""
-MAX_LOSS_OVER_RIVAL, MAX_LOSS_OVER_OTHER_BACKBONE = 1.25, 3.0
 IMAGES_WANTED, IMAGES_WANTED_A_CLASS = 2500, 40
 """For the last fit: below this, more images are worth more than larger ones."""
 
@@ -64,7 +62,7 @@ class BackboneChoice:
         self._steps = self._choose()
 
     def advance(self, may_grow: bool, end_of_search: float) -> None:
-        """Goes on until it has to wait. It may grow when more trials are wanted and none of its starts runs."""
+        """Goes on until it has to wait. It may grow when more trials are wanted and there is evidence to go by."""
         self._may_grow, self._end_of_search = may_grow, end_of_search
         next(self._steps, None)
 
@@ -111,17 +109,17 @@ class BackboneChoice:
             raise Unavailable(note("too_slow"))
         for extractor in _extractors(self._inherited):
             is_new = extractor in allowed and extractor not in self._used
-            if is_new and self._needs(extractor, rows) <= UPGRADE * budget.seconds_left * costs.workers:
+            if is_new and self._needs(extractor, rows) <= self._allowance(POLICY.backbone_share):
                 yield from self._offer(extractor)
         for extractor in self._used:
             if extractor.backbone == backbone:
                 yield from self._offer(extractor)
         if any(extractor.backbone == backbone for extractor in self.ready):
             return
-        share = (FURTHER_LOOK if self.ready else FIRST_LOOK) * (1 if self._has_rival else 2)
+        share = POLICY.look_share / (2 if self.ready else 1) * (1 if self._has_rival else 2)
         cheap = [one for one in allowed if self._features.seconds(one, rows) <= share * budget.core_seconds]
         is_costly = budget.uses_clock and not cheap
-        if is_costly and (needed := self._needs(allowed[0], rows) / MOST_FOR_A_LOOK) > budget.core_seconds:
+        if is_costly and (needed := self._needs(allowed[0], rows) / POLICY.search_share) > budget.core_seconds:
             raise Unavailable(note("features_costly", seconds=math.ceil(needed / costs.workers / 10 + 1) * 10))
         yield from self._offer(cheap[-1] if cheap else allowed[0])
 
@@ -157,13 +155,7 @@ class BackboneChoice:
             self._sampler.starts.extend(start | self._choices[extractor] for start in starts)
 
     def _evidence(self) -> Steps[None]:
-        """Until the starts are done, and the other families have something to compare with."""
-        ended = self._leaders.ended
-        while (
-            self._sampler.starts
-            or not self._may_grow
-            or (self._has_rival and ended.total() - ended[self._family.name] < 2)
-        ):
+        while self._sampler.starts or not self._may_grow:
             yield
 
     def _best_and_rival(self) -> tuple[Trial | None, Trial | None]:
@@ -171,17 +163,17 @@ class BackboneChoice:
         return self._leaders.best(lambda family: family == name), self._leaders.best(lambda family: family != name)
 
     def _allowance(self, share: float) -> float:
-        return min(share * self._budget.core_seconds, 0.7 * self._budget.seconds_left * self._costs.workers)
+        return self._costs.planner.backbone_allowance(share, self._budget.seconds_left)
 
     def _upgrade(self) -> Extractor | None:
         subsets, (best, rival) = self._costs.subsets, self._best_and_rival()
-        if not best or (rival and best.loss > MAX_LOSS_OVER_RIVAL * rival.loss):
+        if not best or (rival and best.loss > POLICY.contending * rival.loss):
             return None
         wanted = max(IMAGES_WANTED, IMAGES_WANTED_A_CLASS * len(subsets.dataset.classes))
         rows = np.union1d(subsets.search, subsets.sample(subsets.all_but_test, wanted))
-        allowance = self._allowance(UPGRADE)
+        allowance = self._allowance(POLICY.backbone_share)
         close = _extractors(
-            one.params for one in self._leaders.ranked() if one.loss <= MAX_LOSS_OVER_OTHER_BACKBONE * best.loss
+            one.params for one in self._leaders.ranked() if one.loss <= POLICY.contending**2 * best.loss
         )
         for backbone in self._backbones:
             sides = [extractor.shape.side for extractor in self.ready if extractor.backbone == backbone]
@@ -192,7 +184,7 @@ class BackboneChoice:
         return None
 
     def _plan_refinements(self) -> None:
-        (best, rival), allowance = self._best_and_rival(), self._allowance(REFINING)
+        (best, rival), allowance = self._best_and_rival(), self._allowance(POLICY.search_share)
         if not best or best.params.frozen_extractor not in self.ready:
             return
         for params in self._family.refinements(self._sampler.space, best.params, rival.params if rival else None):

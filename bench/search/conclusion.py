@@ -1,9 +1,9 @@
 """From the search's leaders to models that are ranked, trained again and given their thresholds."""
 
 import math
+import time
 
 from bench.schedule.costs import Costs
-from bench.schedule.reserves import finals_deadline, seconds_for_finals
 from bench.search.finals import admit, candidates, hold_finals
 from bench.search.fitting import Candidate, Fitting
 from bench.search.incumbent import Incumbent, WinnerStays, adopt_longer_training, follows_aim
@@ -38,7 +38,7 @@ def conclude(
         is_probed = extractor.backbone in costs.features.probes
         raise WinnerStays(note("features_lost" if is_probed else "backbone_lost", backbone=extractor.backbone))
     fitting.watcher.progress("Measuring latency with the workers idle", 0, 0)
-    plan, leader, latencies = admit(fitting, costs, ranked, defender, known, holds_finals)
+    plan, entrants, latencies = admit(fitting, costs, ranked, defender, known, holds_finals)
     if (own := defender and latencies.get(defender.number)) and own.milliseconds > (aim.max_latency_ms or math.inf):
         incumbent = None
     # Finals of one would replace a comparison by none, though there are rivals.
@@ -46,9 +46,8 @@ def conclude(
     if incumbent and incumbent.rivals and is_lone and follows_aim(incumbent.description, aim):
         raise _no_finals(costs, candidates(costs, aim, ranked, defender))
 
-    models, finals = (
-        hold_finals(fitting, plan, latencies, seed, finals_deadline(costs, plan)) if plan.finalists else ([], None)
-    )
+    deadline = time.time() + costs.planner.finals_limit(plan, costs.budget.seconds_left)
+    models, finals = hold_finals(fitting, plan, entrants, latencies, seed, deadline) if plan.finalists else ([], None)
     if incumbent and defender not in [model.trial for model in models] and (models or incumbent.rivals is not None):
         raise _no_finals(costs, candidates(costs, aim, ranked, defender))
     # The incumbent may have met a later trial of its own architecture.
@@ -56,6 +55,7 @@ def conclude(
     if not (models := [model for model in models if firsts[model.trial.params.architecture] is model]):
         if holds_finals:
             fitting.watcher.note(note("no_finals"))
+        leader = min(entrants, key=lambda trial: trial.loss)
         training = note("own_weights", trial=leader.number, images=leader.train_images)
         models = [fitting.candidate(leader, latencies[leader.number], runner.kept.get(leader.number), training)]
         finals = None
@@ -75,7 +75,7 @@ def conclude(
 def _no_finals(costs: Costs, ordered: list[Trial]) -> WinnerStays:
     if not costs.budget.uses_clock:
         return WinnerStays(note("fold_failed"))
-    needed = START_UP_SECONDS + seconds_for_finals(costs, ordered[:2])
+    needed = START_UP_SECONDS + costs.planner.seconds_for_finals(costs.quotes(ordered[:2]))
     return WinnerStays(note("finals_too_long", seconds=math.ceil(needed * 0.3) * 5))
 
 

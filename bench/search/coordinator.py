@@ -1,4 +1,4 @@
-"""The search: keeps every worker busy with the trial that is worth its cost, until the budget says stop."""
+"""The search: tells the planner what is known, and keeps every worker busy with the steps that it answers."""
 
 import math
 import time
@@ -6,24 +6,22 @@ from collections import Counter
 from functools import partial
 
 from bench.config.params import Params
-from bench.config.space import Space, ends_or_choices, nearest
-from bench.config.spec import Spec
+from bench.config.space import Space, Values
 from bench.families import FAMILIES
-from bench.families.family import MAX_PARAMETERS
 from bench.schedule.costs import Costs
-from bench.schedule.reserves import reserved_seconds
+from bench.schedule.evidence import Standing, Step, Tried
+from bench.schedule.policy import POLICY
+from bench.search.allowances import Allowances
 from bench.search.backbone_choice import RUNS_OF_A_FINALIST, BackboneChoice
 from bench.search.finals import candidates
 from bench.search.fitting import Fitting
 from bench.search.inheritance import Inheritance
 from bench.search.leaders import is_settled
-from bench.search.pruning import Pruner
 from bench.search.sampler import Sampler
 from bench.search.trials import TrialRunner
 from bench.store.records import Trial
 from bench.system.errors import UserError
 
-SHARE_FOR_NEW_FEATURES = 0.025
 SECONDS_TO_RECORD = 0.05
 MAX_FAILURES_IN_A_ROW, MAX_TOO_SLOW_IN_A_ROW = 10, 40
 SECONDS_BETWEEN_PLANS = 0.5
@@ -35,13 +33,14 @@ class Search:
         runner: TrialRunner,
         fitting: Fitting,
         costs: Costs,
-        spec: Spec,
+        method: str,
         spaces: list[Space],
+        piloted: dict[str, Values],
         inherited: list[Params],
     ) -> None:
         """`inherited` are tried before anything else."""
         self._runner, self._fitting, self._costs, self._budget = runner, fitting, costs, costs.budget
-        self._prunes = spec.pruning
+        self.allowances = Allowances(costs, fitting.aim)
         # What only an earlier --max-latency-ms ruled out is open again.
         stored = [
             t for t in runner.store.trials if not t.baseline and (is_settled(t, fitting.aim) or not t.was_too_slow)
@@ -49,22 +48,17 @@ class Search:
         self._inheritance = Inheritance(inherited, {space.family: space for space in spaces}, stored)
         self._counted = Counter(trial.params.family for trial in stored if trial.counts)
         self._too_slow_in_a_row: Counter[str] = Counter()
-        self._spent = {space.family: 0.0 for space in spaces}
         self._exhausted: set[str] = set()
         self._unfinished_heads: set[Params] = set()
         """The starts on frozen features that are running. The choice of backbones waits for their scores."""
         self._failures = 0
         self._end, self._planned_at = self._budget.deadline, 0.0
-        self.cheapest_refused = math.inf
-        """The core-seconds of the cheapest trial that there was no time for."""
         self._samplers: dict[str, Sampler] = {}
-        self._pruners = {space.family: Pruner() for space in spaces}
+        self._standings: dict[str, Standing] = {}
         self._choices: dict[str, BackboneChoice] = {}
         for space in spaces:
             family, own = space.family, [trial for trial in stored if trial.params.family == space.family]
-            sampler = self._samplers[family] = Sampler(space, own, costs.subsets.seed, spec.sampler)
-            for trial in own:
-                self._pruners[family].observe(trial)
+            sampler = self._samplers[family] = Sampler(space, own, costs.subsets.seed, method, piloted.get(family))
             earlier = [params for params in self._inheritance.waiting if params.family == family]
             if FAMILIES[family].extractors(space):
                 has_rival = len(spaces) > 1
@@ -73,13 +67,20 @@ class Search:
                 )
             else:
                 taken = sum(params.family == family for params in inherited) - len(earlier)
-                sampler.starts.extend(space.starts[max(0, self._counted[family] - taken) :])
+                begun = sum(trial.counts and trial.promoted_from is None for trial in own)
+                sampler.starts.extend(space.starts[max(0, begun - taken) :])
+            has_rungs = family not in self._choices and bool(FAMILIES[family].params.rounds_field)
+            self._standings[family] = Standing(
+                family, 1.0 if self._budget.trials else FAMILIES[family].share, has_rungs
+            )
+            for trial in own:
+                self._enter(trial)
 
     def run(self, incumbent: Trial | None) -> None:
         runner = self._runner
         while True:
             for choice in self._choices.values():
-                choice.advance(self._wants_trials() and not self._unfinished_heads, self._end)
+                choice.advance(self._wants_trials() and self._has_evidence(), self._end)
             self._plan_end(incumbent)
             while self._fitting.dispatcher.has_room and self._wants_trials() and self._start_one():
                 pass
@@ -94,10 +95,22 @@ class Search:
         if runner.store.is_out_of_space:
             raise runner.store.space_error()
 
+    def _enter(self, trial: Trial) -> None:
+        standing, planner = self._standings[trial.params.family], self._costs.planner
+        rung = planner.rung_of(trial.allowance) if standing.has_rungs else planner.top
+        loss = trial.loss if self._runner.leaders.allows(trial) else math.inf
+        standing.tried[trial.number] = Tried(trial.params.architecture, rung, loss)
+        if trial.promoted_from is not None and trial.state != "cut_off":
+            self._close(trial.params.family, trial.promoted_from)
+
+    def _close(self, family: str, number: int) -> None:
+        tried = self._standings[family].tried
+        tried[number] = tried[number]._replace(may_rise=False)
+
     def _observe(self, trial: Trial) -> None:
         family = trial.params.family
         self._samplers[family].observe(trial)
-        self._pruners[family].observe(trial)
+        self._enter(trial)
         self._counted[family] += trial.counts
         self._exhausted.discard(family)
         self._too_slow_in_a_row[family] = self._too_slow_in_a_row[family] + 1 if trial.was_too_slow else 0
@@ -114,11 +127,22 @@ class Search:
         costs, budget = self._costs, self._budget
         if budget.uses_clock and time.time() - self._planned_at > SECONDS_BETWEEN_PLANS:
             ordered = candidates(costs, self._fitting.aim, self._runner.leaders.ranked(), incumbent)
-            self._end, self._planned_at = budget.deadline - reserved_seconds(costs, ordered), time.time()
+            self._end, self._planned_at = budget.deadline - costs.planner.reserve(costs.quotes(ordered)), time.time()
         for offered_at in filter(None, (choice.offered_at for choice in self._choices.values())):
             # Features are paid for, and useless without a few heads, which cost little.
-            heads = offered_at + SHARE_FOR_NEW_FEATURES * budget.core_seconds / costs.workers
-            self._end = max(self._end, min(heads, budget.deadline - 1))
+            self._end = max(self._end, min(offered_at + costs.planner.rungs[-1], budget.deadline - POLICY.briefest))
+
+    def _has_evidence(self) -> bool:
+        """For the choice of backbones: their own starts have ended, and a proper trial of each rival that runs."""
+        top = self._costs.planner.top
+        rivals = [
+            standing.tried.values() for family, standing in self._standings.items() if family not in self._choices
+        ]
+        return not self._unfinished_heads and all(
+            any(one.rung == top and one.loss is not None for one in tried)
+            or (len(tried) and all(one.loss is not None for one in tried))
+            for tried in rivals
+        )
 
     def _wants_trials(self) -> bool:
         return time.time() < self._end and not self._runner.store.is_out_of_space and self._places() > 0
@@ -136,29 +160,62 @@ class Search:
         return is_extracting or (self._is_looking() and time.time() < self._end) or lacks_workers
 
     def _start_one(self) -> bool:
+        planner, standings = self._costs.planner, self._standings
         if params := self._next_inherited():
-            return self._start(params, {})
-        for family in self._families_in_turn() if self._places() > len(self._inheritance.waiting) else []:
-            sampler = self._samplers[family]
-            if params := self._next_refinement(family) or sampler.next_start(self._adapt):
-                return self._start(params, {})
-            # A space may hold nothing under the cap; then a trial is taken if it fits the time at all.
-            if params := sampler.next_sample(self._adapt) or sampler.next_sample(partial(self._adapt, lenient=True)):
-                return self._start(params, self._pruners[family].bars(params.rounds) if self._prunes else {}, False)
-            self._exhausted.add(family)
+            return self._start(params, planner.top, is_awaited=True)
+        if self._places() <= len(self._inheritance.waiting):
+            return False
+        started = self._counted + Counter(run.job.blueprint.params.family for run in self._runner.running.values())
+        for family, standing in standings.items():
+            standing.is_open = self._is_open(family, started[family])
+            # With a number of trials to share out, that is what a family spends.
+            standing.spent = started[family] if self._budget.trials else standing.spent
+        adapt = partial(self._adapt, rung=planner.top)
+        for family in (family for family in self._choices if standings[family].is_open):
+            if params := self._next_refinement(family) or self._samplers[family].next_start(adapt):
+                return self._start(params, planner.top, is_awaited=True)
+        steps = planner.next_steps([*standings.values()], self._end - time.time(), fills=bool(self._budget.trials))
+        return any(self._promote(step) if step.promotes is not None else self._explore(step) for step in steps)
+
+    def _is_open(self, family: str, started: int) -> bool:
+        if self._too_slow_in_a_row[family] >= MAX_TOO_SLOW_IN_A_ROW:
+            return False
+        if family in self._choices:
+            return bool(self._choices[family].ready)
+        return not self._is_looking() or started < (self._budget.trials or math.inf) / 2
+
+    def _explore(self, step: Step) -> bool:
+        sampler, adapt = self._samplers[step.family], partial(self._adapt, rung=step.rung)
+        if step.family in self._exhausted:
+            return False
+        # A space may hold nothing that fits the rung; then a trial is taken if it fits the time at all.
+        params = sampler.next_start(adapt) or sampler.next_sample(adapt)
+        if params := params or sampler.next_sample(partial(adapt, lenient=True)):
+            return self._start(params, step.rung)
+        self._exhausted.add(step.family)
         return False
 
-    def _start(self, params: Params, bars: dict[int, float], is_planned: bool = True) -> bool:
-        if is_planned and params.frozen_extractor:
+    def _promote(self, step: Step) -> bool:
+        parent = next(trial for trial in reversed(self._runner.store.trials) if trial.number == step.promotes)
+        self._close(step.family, parent.number)
+        params = self.allowances.promoted(parent.params, step.rung, POLICY.margin * (self._end - time.time()))
+        return bool(params and self._samplers[step.family].claim(params) and self._start(params, step.rung, parent))
+
+    def _start(self, params: Params, rung: int, parent: Trial | None = None, is_awaited: bool = False) -> bool:
+        standing, planner = self._standings[params.family], self._costs.planner
+        if is_awaited and params.frozen_extractor:
             self._unfinished_heads.add(params)
-        self._spent[params.family] += 0 if params.is_refinement else self._costs.trial(params) + SECONDS_TO_RECORD
-        # A trial that runs a little over is worth more than the time that the finals lose by it.
-        deadline = self._end + 0.2 * (self._budget.deadline - self._end) if self._budget.uses_clock else math.inf
-        self._runner.start(params, deadline=deadline, loss_bars=bars)
+        standing.spent += 0 if params.is_refinement else self._costs.trial(params) + SECONDS_TO_RECORD
+        # A trial that runs a little over is worth more than the time that the later stages lose by it.
+        overrun = (POLICY.margin - 1) * (self._budget.deadline - self._end) if self._budget.uses_clock else 0
+        number = self._runner.start(
+            params, None, planner.rungs[rung], parent, deadline=self._end + overrun, may_resume=rung < planner.top
+        )
+        standing.tried[number] = Tried(params.architecture, rung)
         return True
 
     def _next_inherited(self) -> Params | None:
-        """It may cost more than a trial's cap, as long as it fits the time."""
+        """It may cost more than the top rung, as long as it fits the time."""
 
         def is_ready(params: Params) -> bool:
             return not params.extractor or params.extractor in self._choices[params.family].ready
@@ -169,50 +226,19 @@ class Search:
             if params.is_refinement:
                 fitted = params if self._costs.trial(params) < (self._end - time.time()) / RUNS_OF_A_FINALIST else None
             else:
-                fitted = self._adapt(params, lenient=True)
+                fitted = self._adapt(params, self._costs.planner.top, lenient=True)
             if fitted and self._samplers[fitted.family].claim(fitted):
                 return fitted
         return None
 
-    def _families_in_turn(self) -> list[str]:
-        choices = self._choices
-        families = [
-            family
-            for family in self._samplers
-            if family not in self._exhausted and self._too_slow_in_a_row[family] < MAX_TOO_SLOW_IN_A_ROW
-            if family not in choices or choices[family].ready
-        ]
-        if self._budget.trials:
-            started = self._counted + Counter(run.job.blueprint.params.family for run in self._runner.running.values())
-            most = self._budget.trials / 2 if self._is_looking() else math.inf
-            return sorted((f for f in families if f in choices or started[f] < most), key=lambda f: started[f])
-        if self._runner.leaders.best() and self._end - time.time() < 0.4 * self._budget.trial_cap:
-            families = [family for family in families if family in choices]
-        urgent = [family for family in choices if self._samplers[family].starts or choices[family].refinements]
-        return sorted(families, key=lambda f: -1 if f in urgent else self._spent[f] / FAMILIES[f].share)
-
     def _next_refinement(self, family: str) -> Params | None:
-        while family in self._choices and self._choices[family].refinements:
+        while self._choices[family].refinements:
             params = self._choices[family].refinements.popleft()
             if self._costs.trial(params) < self._end - time.time() and self._samplers[family].claim(params):
                 return params
         return None
 
-    def _adapt(self, params: Params, lenient: bool = False) -> Params | None:
-        """Lowers its rounds until the trial fits its cap, so that no trial eats the budget."""
-        costs, budget = self._costs, self._budget
+    def _adapt(self, params: Params, rung: int, lenient: bool = False) -> Params | None:
         if params.family in self._choices:
             params = self._choices[params.family].nearest_ready(params)
-        if costs.parameter_count(params) > min(MAX_PARAMETERS, self._fitting.aim.max_params or math.inf):
-            return None
-        rounds = self._samplers[params.family].space.domains.get(params.rounds_field or "", (params.rounds,))
-        each, room = costs.trial(params) / params.rounds, self._end - time.time()
-        if budget.uses_clock and not params.extractor:
-            room -= costs.decoding(params, costs.subsets.search)
-        affordable = math.floor(min(budget.trial_cap, room) / each)
-        fitting = [one for one in [*ends_or_choices(rounds), nearest(rounds, affordable)] if int(one) <= affordable]
-        chosen = min(params.rounds, int(max(fitting, default=min(ends_or_choices(rounds)))))
-        if budget.uses_clock and each * chosen > (room if lenient else min(room, budget.trial_cap)):
-            self.cheapest_refused = min(self.cheapest_refused, each * chosen)
-            return None
-        return params.with_rounds(chosen)
+        return self.allowances.fitted(params, rung, self._end - time.time(), lenient)

@@ -13,7 +13,7 @@ from bench.data.split import draw_folds
 from bench.data.subsets import Subsets
 from bench.families import FAMILIES
 from bench.schedule.costs import Costs
-from bench.schedule.reserves import FinalsPlan, in_running_order, plan_finals_now
+from bench.schedule.evidence import FinalsPlan
 from bench.search.fitting import Candidate, Fitting
 from bench.search.judging import finals_judge
 from bench.stats.calibration import decide, softmax
@@ -55,24 +55,24 @@ def admit(
     incumbent: Trial | None,
     known: Latency | None,
     holds_finals: bool,
-) -> tuple[FinalsPlan, Trial, dict[int, Latency]]:
-    """The finals that there is time for, the leading trial, and the idle latencies. Entrants meet the latency limit.
+) -> tuple[FinalsPlan, list[Trial], dict[int, Latency]]:
+    """The finals that there is time for, their entrants or else the leader, and latencies that meet the limit.
 
     The incumbent's `known` latency stands if the machine is too busy now to repeat it.
     """
     latencies: dict[int, Latency] = {}
     limit = fitting.aim.max_latency_ms or math.inf
     while ordered := candidates(costs, fitting.aim, ranked, incumbent):
-        plan = plan_finals_now(costs, ordered if holds_finals else [])
-        leader = min(ordered, key=lambda trial: trial.loss)
-        entrants = plan.finalists or [leader]
+        plan = costs.planner.finals(costs.quotes(ordered if holds_finals else []), costs.budget.seconds_left)
+        numbers = {quote.trial for quote in plan.finalists}
+        entrants = [one for one in ordered if one.number in numbers] or [min(ordered, key=lambda trial: trial.loss)]
         for trial in entrants:
             if trial.number not in latencies:
                 measured = fitting.latency(trial.params)
                 is_excused = trial is incumbent and measured.milliseconds > limit
                 latencies[trial.number] = known if known and is_excused else measured
         if not (slow := {trial.number for trial in entrants if latencies[trial.number].milliseconds > limit}):
-            return plan, leader, latencies
+            return plan, entrants, latencies
         ranked = [trial for trial in ranked if trial.number not in slow]
         incumbent = None if incumbent and incumbent.number in slow else incumbent
     if latencies:
@@ -83,16 +83,26 @@ def admit(
 
 
 def hold_finals(
-    fitting: Fitting, plan: FinalsPlan, latencies: dict[int, Latency], seed: int, deadline: float
+    fitting: Fitting,
+    plan: FinalsPlan,
+    finalists: list[Trial],
+    latencies: dict[int, Latency],
+    seed: int,
+    deadline: float,
 ) -> tuple[list[Candidate], Images]:
     """The finalists whose every run completed, best first."""
     rows, dataset = fitting.subsets.search, fitting.subsets.dataset
     splits = [draw_folds(dataset, rows, plan.folds, derive_seed(seed, repeat)) for repeat in range(plan.repeats)]
     held_out = [fold for folds in splits for fold in folds]
-    runs: dict[int, list[Future]] = {trial.number: [] for trial in plan.finalists}
-    for trial in in_running_order(plan.finalists):
+    runs: dict[int, list[Future]] = {trial.number: [] for trial in finalists}
+    elastic = {quote.trial for quote in plan.finalists if quote.is_elastic and plan.rounds_share < 1}
+    # Should time run out, it is for the least deserving. Frozen heads cost next to nothing, so they go first.
+    for trial in sorted(finalists, key=lambda trial: not trial.params.frozen_extractor):
+        params = FAMILIES[trial.params.family].repeated(trial)
+        if trial.number in elastic:
+            params = params.with_rounds(max(1, round(params.rounds * plan.rounds_share)))
         for index, fold in enumerate(held_out):
-            params, run_seed = FAMILIES[trial.params.family].repeated(trial), derive_seed(seed, trial.number, index)
+            run_seed = derive_seed(seed, trial.number, index)
             job = fitting.job(params, np.setdiff1d(rows, fold), fold, run_seed, deadline=deadline, watched=False)
             job = replace(job, keep_weights_below=-math.inf if index else math.inf)
             runs[trial.number].append(fitting.dispatcher.submit(job))
@@ -107,7 +117,7 @@ def hold_finals(
         for index, fold in enumerate(split):
             folds[repeat, np.searchsorted(rows, fold)] = index
     models = []
-    for trial in plan.finalists:
+    for trial in finalists:
         futures = runs[trial.number]
         if any(future.exception() or future.result().outcome.state != "complete" for future in futures):
             continue
@@ -121,6 +131,8 @@ def hold_finals(
         fitting.calibrate(models[-1], logits, rows)
         models[-1].out_of_fold = softmax(logits.astype(np.float64), models[-1].temperature)
 
+    if elastic:
+        fitting.watcher.note(note("finals_shortened", share=plan.rounds_share))
     if dropped := len(plan.finalists) - len(models):
         fitting.watcher.note(note("finalists_dropped", count=dropped))
     images = Images(labels=dataset.labels[rows].tolist(), groups=dataset.groups[rows].tolist(), folds=folds.tolist())

@@ -93,14 +93,15 @@ class Fitting:
     def candidate(self, trial: Trial, latency: Latency, trained: Trained | None, training: Note) -> Candidate:
         """With the weights of the trial's own run, or if they are not at hand, of the same training done again."""
         rows = self.subsets.split if trial.baseline else self.subsets
+        train = rows.train if trial.baseline else self.subsets.training_sample(trial.train_images)
         if trained is None:
             self.watcher.progress(f"Training trial {trial.number} again", 0, 0)
-            trained = self.dispatcher.run(self.job(trial.params, rows.train, rows.validation, trial.seed))
-            training = note("repeated", trial=trial.number, images=len(rows.train))
+            trained = self.dispatcher.run(self.job(trial.params, train, rows.validation, trial.seed))
+            training = note("repeated", trial=trial.number, images=len(train))
         if trained.weights is None or trained.outcome.logits is None:
             raise UserError(f"Trial {trial.number} cannot be trained ({trained.outcome.error}): choose another.")
         seen = trained.outcome.images_seen
-        model = Candidate(trial, latency, trained.weights, trial.train_images, seen, training, rows.train)
+        model = Candidate(trial, latency, trained.weights, trial.train_images, seen, training, train)
         self.calibrate(model, trained.outcome.logits[None], rows.validation)
         return model
 

@@ -1,8 +1,8 @@
 """Trains the winner again on training plus validation data, by a fixed rule; the other finalists too, as time allows.
 
-The rule: the trial's own settings, with nothing held out. An augmented one-cycle network from scratch gets up to
-three times its epochs. When time is short, the schedule is run through faster, on fewer images, and a network from
-scratch that has many new ones goes on from its weights. Under `--min-recall`, the threshold's images are left out.
+The rule: the trial's own settings, with nothing held out. A network from scratch goes on from the weights at hand,
+and if it is augmented and annealed, for as long as time and the policy's stretch allow. When time is short, the
+schedule is run through faster, on fewer images. Under `--min-recall`, the threshold's images are left out.
 """
 
 import math
@@ -16,27 +16,22 @@ from bench.data.subsets import Subsets
 from bench.families import FAMILIES
 from bench.schedule.budget import solo_speed
 from bench.schedule.costs import Costs
-from bench.schedule.reserves import LAST_FIT_SHARE, closing_seconds, further_test_seconds
+from bench.schedule.policy import POLICY
 from bench.search.fitting import Candidate, Fitting
 from bench.store.notes import note
 from bench.store.records import Trial
 from bench.system.seeds import derive_seed
 from bench.workers.jobs import Trained
 
-STRETCH = 3
-MIN_SECONDS = 1.5
-WORTH_STARTING_AFRESH = 3
-"""Times the training of the weights at hand. Below it, going on from them gave the lower validation loss."""
-
 
 @dataclass(frozen=True)
 class _Fit:
     model: Candidate
     rows: np.ndarray
+    rounds: int
     goes_on: bool = False
     """From the weights at hand, instead of afresh."""
     threads: int = 1
-    stretch: int = 1
     share: float = 1.0
     """Of the model's own images: below 1 when holding some back leaves it fewer than a fold had."""
 
@@ -49,15 +44,13 @@ class _Fit:
 def fit_again(fitting: Fitting, costs: Costs, models: list[Candidate], rows: np.ndarray, seed: int) -> None:
     """`models` has the winner first, to be trained on `rows`; then the others as they deserve the time."""
     budget, subsets, winner = costs.budget, costs.subsets, models[0]
-    deadline = budget.deadline - closing_seconds(costs, [model.trial for model in models], winner.trial)
-    deadline -= further_test_seconds(costs, winner.trial)
-    # Even when the study is late: the test scores can give way, by using fewer images.
-    deadline = max(deadline, time.time() + min(MIN_SECONDS, 0.02 * budget.core_seconds))
+    quotes = costs.quotes([model.trial for model in models])
+    deadline = time.time() + costs.planner.last_fit_limit(quotes, budget.seconds_left)
     fitting.watcher.progress("Training the winner on all training and validation images", 0, 0)
     first = _holding_back(subsets, _winners_fit(costs, winner, rows, deadline))
     running = {}
     # The prediction may be somewhat short.
-    if 1.3 * _images_in_reach(costs, first, deadline) > first.images_needed:
+    if POLICY.margin * _images_in_reach(costs, first, deadline) > first.images_needed:
         running[_submit(fitting, first, seed, deadline)] = first
 
     for model in models[1:] if first.threads == 1 else []:
@@ -83,27 +76,34 @@ def _holding_back(subsets: Subsets, fit: _Fit) -> _Fit:
 
 def _winners_fit(costs: Costs, winner: Candidate, rows: np.ndarray, deadline: float) -> _Fit:
     budget, trial = costs.budget, winner.trial
-    rows, stretch = _affordable_rows(costs, trial, rows, deadline), 1
-    if FAMILIES[trial.params.family].gains_from_more_rounds(trial.params):
-        affordable = int(LAST_FIT_SHARE * budget.core_seconds / costs.refitting(trial, len(rows)))
-        stretch = STRETCH if budget.uses_clock else max(1, min(STRETCH, affordable))
+    rows, rounds = _affordable_rows(costs, trial, rows, deadline), costs.last_fit_rounds(trial)
+    a_round = costs.refitting(trial, len(rows)) / trial.rounds
+    if not budget.uses_clock:
+        rounds = min(rounds, max(trial.rounds, int(POLICY.last_fit_share * budget.core_seconds / a_round)))
     # A long one runs alone, on every core.
-    room = deadline - time.time() if budget.uses_clock else STRETCH * budget.trial_cap
-    threads = costs.pool.solo_threads() if costs.refitting(trial, len(rows)) * stretch > room else 1
-    fit = _Fit(winner, rows, threads=threads, stretch=stretch)
-    is_short = _images_in_reach(costs, fit, deadline) < WORTH_STARTING_AFRESH * winner.images_seen
+    room = deadline - time.time() if budget.uses_clock else POLICY.promotion * costs.planner.rungs[-1]
+    fit = _Fit(winner, rows, rounds, threads=costs.pool.solo_threads() if a_round * rounds > room else 1)
+    if not (winner.weights and trial.params.rounds_field) or trial.params.extractor:
+        return fit
+    if not len(costs.subsets.held_back):
+        return replace(fit, goes_on=True)
+    # A threshold needs images that the weights have not seen. That is worth a fresh start, if there is time for one.
+    is_short = _images_in_reach(costs, fit, deadline) < POLICY.stretch * winner.images_seen
     # Of stored weights with a threshold, it is not known which images they have seen.
-    can_go_on = bool(trial.params.rounds_field) and not trial.params.extractor and not winner.operating_point
-    return replace(fit, goes_on=can_go_on and is_short and len(rows) >= 2 * winner.trained_on)
+    return replace(fit, goes_on=is_short and not winner.operating_point and len(rows) >= 2 * winner.trained_on)
 
 
 def _rivals_fit(costs: Costs, model: Candidate, deadline: float) -> _Fit | None:
     budget, trial, rows = costs.budget, model.trial, costs.subsets.all_but_test
-    room = deadline - time.time() if budget.uses_clock else 2 * budget.trial_cap
+    room = deadline - time.time() if budget.uses_clock else POLICY.promotion * costs.planner.rungs[-1]
     if not costs.features.has(trial.params.extractor, rows) or costs.refitting(trial, len(rows)) > room:
         rows = costs.subsets.search
     seconds = costs.refitting(trial, len(rows)) + costs.decoding(trial.params, rows) * budget.uses_clock
-    return _holding_back(costs.subsets, _Fit(model, rows)) if seconds <= room else None
+    return (
+        _holding_back(costs.subsets, _Fit(model, rows, FAMILIES[trial.params.family].repeated(trial).rounds))
+        if seconds <= room
+        else None
+    )
 
 
 def _images_in_reach(costs: Costs, fit: _Fit, deadline: float) -> float:
@@ -128,7 +128,7 @@ def _affordable_rows(costs: Costs, trial: Trial, rows: np.ndarray, deadline: flo
     training = costs.refitting(trial, len(rows)) / solo_speed(costs.pool.solo_threads())
     getting = costs.inputs(trial.params, rows)
     if extractor:
-        share = min(1.0, 0.9 * room / (getting + training))
+        share = min(1.0, room / POLICY.margin / (getting + training))
     else:
         # Most of the time is for training, and no image is decoded that the training would not reach.
         share = min(1.0, room / (getting + max(1.5 * getting, training / trial.rounds))) if getting else 1.0
@@ -142,7 +142,7 @@ def _affordable_rows(costs: Costs, trial: Trial, rows: np.ndarray, deadline: flo
 
 def _submit(fitting: Fitting, fit: _Fit, seed: int, deadline: float) -> Future[Trained]:
     params = FAMILIES[fit.model.trial.params.family].repeated(fit.model.trial)
-    params = params.with_rounds(params.rounds * fit.stretch)
+    params = FAMILIES[params.family].lengthened(params, fit.rounds)
     job = fitting.job(params, fit.rows, None, derive_seed(seed, "last fit"), deadline=deadline, paced=True)
     start = fit.model.weights if fit.goes_on else None
     return fitting.dispatcher.submit(replace(job, threads=fit.threads, start_from=start))

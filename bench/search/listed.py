@@ -11,7 +11,6 @@ from bench.config.validation import require_known_keys, validated
 from bench.data.readers.delimited import read_rows
 from bench.families.family import MAX_PARAMETERS
 from bench.schedule.costs import Costs
-from bench.schedule.reserves import reserved_seconds
 from bench.search.finals import candidates
 from bench.search.fitting import Fitting
 from bench.search.leaders import is_settled
@@ -47,7 +46,7 @@ def read_listed(file: Path, spaces: dict[str, Space], family: str) -> list[Param
         require_known_keys([own], spaces, f"{where}, family")
         kind = Params.types[own]
         values = {key: cell for key, cell in values.items() if key in kind.model_fields}
-        listed.append(validated(kind, spaces[own].snap({}) | values, where))
+        listed.append(validated(kind, spaces[own].snap({}) | spaces[own].listed | values, where))
     return listed
 
 
@@ -72,7 +71,7 @@ def train_listed(runner: TrialRunner, fitting: Fitting, costs: Costs, listed: li
     while runner.running or (waiting and time.time() < end and not store.is_out_of_space):
         if costs.budget.uses_clock:
             ordered = candidates(costs, fitting.aim, runner.leaders.ranked(), None)
-            end = costs.budget.deadline - reserved_seconds(costs, ordered, holds_finals=False)
+            end = costs.budget.deadline - costs.planner.reserve(costs.quotes(ordered[:1]), holds_finals=False)
         while waiting and fitting.dispatcher.has_room and time.time() < end and not store.is_out_of_space:
             row, params = waiting.pop()
             runner.start(params, None if row in taken else row, deadline=end)

@@ -1,5 +1,10 @@
-"""Proposes one family's next trial: its starts first, then by TPE (Bergstra et al., 2011)."""
+"""Proposes one family's next trial: its starts first, then by TPE (Bergstra et al., 2011).
 
+A short search has too few trials to learn a dozen parameters, so most proposals change only a few of the leader's
+values, as in PriorBand (Mallik et al., 2023, arXiv:2306.12370).
+"""
+
+import random
 from collections import deque
 from collections.abc import Callable
 
@@ -12,6 +17,8 @@ from bench.store.records import Trial
 from bench.system.seeds import derive_seed
 
 STARTUP_TRIALS = 4
+CHANGES_TO_THE_LEADER = 3
+SHARE_NEAR_THE_LEADER = 0.75
 ATTEMPTS = 30
 ATTEMPTS_BY_TPE = 6
 # TPE's time grows with its history, so beyond this it is given only the best and the latest trials.
@@ -22,16 +29,20 @@ Adapt = Callable[[Params], Params | None]
 
 
 class Sampler:
-    def __init__(self, space: Space, stored: list[Trial], seed: int, method: str = "tpe") -> None:
+    def __init__(
+        self, space: Space, stored: list[Trial], seed: int, method: str = "tpe", piloted: Values | None = None
+    ) -> None:
         self.space, self.stored = space, stored
         self.starts: deque[Values] = deque()
         self._trials: list[Trial] = []
         self._best: Trial | None = None
+        self._piloted = piloted or {}
         self._seen: set[Params] = set()
         self._distributions = {name: distribution(domain) for name, domain in space.searched.items()}
         # A continued study must not draw its first samples again.
         self._seed = derive_seed(seed, "sampler", space.family, len(stored))
         self._random = optuna.create_study(sampler=optuna.samplers.RandomSampler(self._seed))
+        self._chance = random.Random(self._seed)
         self._attempts_by_tpe = ATTEMPTS_BY_TPE if method == "tpe" else 0
         self._study: optuna.Study | None = None
         self._history = 0
@@ -45,9 +56,12 @@ class Sampler:
         self._seen.add(trial.params)
         if trial.params.is_refinement:
             return
-        self._trials.append(trial)
         if trial.state == "complete" and (self._best is None or trial.loss < self._best.loss):
             self._best = trial
+        # TPE compares configurations, and would credit these with their longer training.
+        if trial.promoted_from is not None:
+            return
+        self._trials.append(trial)
         if self._study:
             self._study.add_trial(as_optuna_trial(trial, self.space.searched))
             self._history += 1
@@ -67,7 +81,8 @@ class Sampler:
             # What is trained may differ from what was asked, so `observe` adds the real trial.
             study.tell(asked, state=optuna.trial.TrialState.FAIL)
             self._history += 1
-            if params := self._accept(asked.params, adapt):
+            values = asked.params if study is self._random else self._near_the_leader(asked.params)
+            if params := self._accept(values, adapt):
                 return params
         return None
 
@@ -77,8 +92,16 @@ class Sampler:
         self._seen.add(params)
         return is_new
 
+    def _near_the_leader(self, asked: Values) -> Values:
+        has_prior = self.space.starts or len(self._trials) >= STARTUP_TRIALS
+        if not (self._best and has_prior) or self._chance.random() > SHARE_NEAR_THE_LEADER:
+            return asked
+        names = [name for name in asked if name not in self._piloted]
+        changed = self._chance.sample(names, min(len(names), CHANGES_TO_THE_LEADER))
+        return self._best.params.model_dump() | {name: asked[name] for name in changed}
+
     def _accept(self, values: Values, adapt: Adapt, is_start: bool = False) -> Params | None:
-        params = adapt(Params.of(self.space.snap(values)))
+        params = adapt(Params.of(self.space.snap(values | self._piloted)))
         # A start that turns out to change nothing but a few epochs would teach nothing.
         if params and is_start and any(_differ_little(params, seen) for seen in self._seen):
             return None

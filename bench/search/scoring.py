@@ -5,12 +5,12 @@ import numpy as np
 from bench.config.spec import BALANCE, AimSpec
 from bench.data.subsets import Subsets
 from bench.schedule.costs import Costs
-from bench.schedule.reserves import affordable_test_rows
 from bench.search.finals import finals_answers
 from bench.search.fitting import Candidate, Fitting, Scored
 from bench.search.threshold import tested_point
 from bench.stats.calibration import decide, image_weights
 from bench.store.outcome import Contender, Images, Tested
+from bench.store.records import Trial
 
 GRACE_SECONDS = 2
 
@@ -29,6 +29,16 @@ def score_on_test(fitting: Fitting, costs: Costs, models: list[Candidate]) -> li
     if trials[0].params.frozen_extractor and len(rows := affordable_test_rows(costs, trials[:1])) > len(scored[0].rows):
         scored[0] = max(scored[0], fitting.probabilities(models[0], rows, deadline), key=lambda each: len(each.rows))
     return scored
+
+
+def affordable_test_rows(costs: Costs, trials: list[Trial]) -> np.ndarray:
+    """For the first of these. A test split that nearly fits is taken whole."""
+    params, test, planner = trials[0].params, costs.subsets.split.test, costs.planner
+    count = planner.test_allowance(costs.quotes(trials), costs.budget.seconds_left) / costs.test_image(params)
+    if params.frozen_extractor:
+        count += costs.features.cached_count(params.frozen_extractor, test, exact=True)
+    count = max(len(costs.subsets.least_test), int(count))
+    return test if planner.policy.margin * count >= len(test) else costs.subsets.sample(test, count)
 
 
 def images_of_test(subsets: Subsets) -> Images:

@@ -16,14 +16,19 @@ from bench.search.leaders import BUSY_SLOWDOWN, Leaders
 from bench.store.records import Trial
 from bench.store.trials import TrialStore
 from bench.system.seeds import derive_seed
+from bench.training.task import Checkpoint
 from bench.workers.jobs import Train, Trained
 from bench.workers.pool import JobFailed
+
+CHECKPOINTS_A_WORKER = 3
 
 
 class Running(NamedTuple):
     number: int
     job: Train
     started: float
+    allowance: float | None = None
+    promoted_from: int | None = None
 
 
 class TrialRunner:
@@ -40,15 +45,25 @@ class TrialRunner:
         self.running: dict[Future, Running] = {}
         self.kept: dict[int, Trained] = {}
         """The leading trial's weights, by its number, for when no finals are held."""
-        for trial in store.trials[-20:]:
-            if not trial.params.extractor:
-                costs.learn(trial)
+        self._checkpoints: dict[int, tuple[float, Checkpoint]] = {}
+        """Of the trials likeliest to be promoted, with their losses."""
 
-    def start(self, params: Params, number: int | None = None, **task: Any) -> None:
+    def start(
+        self,
+        params: Params,
+        number: int | None = None,
+        allowance: float | None = None,
+        parent: Trial | None = None,
+        **task: Any,
+    ) -> int:
+        """A promoted trial has its `parent`'s seed, so it ends the same with or without the parent's checkpoint."""
         fitting, rows, leader = self._fitting, self._fitting.subsets, self.leaders.best()
         number = self.store.new_number() if number is None else number
+        seed = parent.seed if parent else derive_seed(rows.seed, "trial", number)
+        if parent and parent.params.with_rounds(params.rounds) == params and parent.number in self._checkpoints:
+            task["resume"] = self._checkpoints.pop(parent.number)[1]
         job = replace(
-            fitting.job(params, rows.train, rows.validation, derive_seed(rows.seed, "trial", number), **task),
+            fitting.job(params, rows.train, rows.validation, seed, **task),
             keep_weights_below=leader.loss if leader else math.inf,
             time_inference=True,
             max_latency_ms=BUSY_SLOWDOWN * (fitting.aim.max_latency_ms or math.inf),
@@ -56,7 +71,8 @@ class TrialRunner:
         show = partial(fitting.watcher.training, number, params.architecture)
         show(0, params.rounds)
         future = fitting.dispatcher.submit(job, lambda epoch: show(epoch.number, params.rounds))
-        self.running[future] = Running(number, job, time.time())
+        self.running[future] = Running(number, job, time.time(), allowance, parent.number if parent else None)
+        return number
 
     def collect(self) -> list[Trial]:
         """Waits a moment, and returns the trials that have ended."""
@@ -68,6 +84,11 @@ class TrialRunner:
             self._costs.learn(trial)
             if self.leaders.best() is trial and future.result().weights:
                 self.kept = {trial.number: future.result()}
+            if trial.state == "complete" and (checkpoint := future.result().outcome.checkpoint):
+                best = sorted(
+                    [*self._checkpoints.items(), (trial.number, (trial.loss, checkpoint))], key=lambda one: one[1][0]
+                )
+                self._checkpoints = dict(best[: CHECKPOINTS_A_WORKER * self._costs.workers])
         return ended
 
     def keep(self, trial: Trial) -> None:
@@ -88,6 +109,7 @@ class TrialRunner:
         except JobFailed as error:
             result = {"state": "failed", "error": str(error)}
         result |= {"seed": run.job.task.seed, "train_images": len(run.job.task.train.rows), "baseline": baseline}
+        result |= {"allowance": run.allowance, "promoted_from": run.promoted_from}
         count = self._costs.parameter_count(params)
         return Trial(
             number=run.number, params=params, parameter_count=count, started=run.started, ended=time.time(), **result

@@ -2,12 +2,12 @@
 
 import zipfile
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.config.space import Domain, ends_or_choices, widens
+from bench.config.space import Domain, Space, Values, ends_or_choices, widens
 from bench.config.spec import AimSpec
 from bench.config.validation import Frozen
 from bench.data.dataset import Dataset, load_dataset
@@ -38,6 +38,12 @@ class Manifest(Frozen):
     spaces: dict[str, dict[str, Domain]]
     search_images: tuple[int, int]
     """How many training and validation images a trial uses. A large set is searched on a sample."""
+    stated: dict[str, list[str]] = {}
+    """By family, the parameters that the user's file set. The others came from the release's defaults."""
+    piloted: dict[str, Values] = {}
+    """By family, the values that its pilot settled for every trial."""
+    spent: float = 0.0
+    """The core-seconds of its runs under `--time`."""
     run: Run
     test_uses: int = 0
     settled: str | None = None
@@ -54,6 +60,14 @@ class Manifest(Frozen):
         return load_dataset(
             source, test_path=self.test_path, group_by=self.group_by, columns=self.columns, only=only, progress=progress
         )
+
+    def with_its_defaults(self, space: Space) -> Space:
+        """A study keeps the defaults that it began with, whatever a later release ships."""
+        if space.family not in self.spaces:
+            return space
+        own = {*space.stated, *self.stated.get(space.family, [])}
+        kept = {name: domain for name, domain in self.spaces[space.family].items() if name not in own}
+        return replace(space, domains=kept | {name: one for name, one in space.domains.items() if name in own})
 
     def require_continued_by(self, new: Manifest, trains_the_same: bool) -> None:
         """`trains_the_same` says that each stored trial is a row of the new `--only` table."""

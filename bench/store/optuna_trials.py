@@ -1,7 +1,5 @@
 """Our spaces and records in Optuna's terms."""
 
-import math
-
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
@@ -11,19 +9,13 @@ from bench.store.records import Trial
 
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-CHECKPOINTS = (40, 70)
-"""In percent of a trial's epochs."""
+INTERMEDIATE_VALUES = 4
+"""Each is a row in the database, and the record has every epoch."""
 
 
-def checkpoint_epoch(percent: int, epochs: int) -> int:
-    return math.ceil(epochs * percent / 100)
-
-
-def losses_at_checkpoints(trial: Trial) -> dict[int, float]:
-    """The least validation loss so far, since single epochs at a high learning rate are noisy."""
-    losses = [epoch.validation.loss for epoch in trial.history if epoch.validation]
-    reached = {percent: checkpoint_epoch(percent, trial.params.rounds) for percent in CHECKPOINTS}
-    return {percent: min(losses[:epoch]) for percent, epoch in reached.items() if epoch <= len(losses)}
+def _some_losses(trial: Trial) -> dict[int, float]:
+    losses = [(epoch.number, epoch.validation.loss) for epoch in trial.history if epoch.validation]
+    return dict(losses[:: -(len(losses) // INTERMEDIATE_VALUES + 1)])
 
 
 def distribution(domain: Domain) -> BaseDistribution:
@@ -44,5 +36,5 @@ def as_optuna_trial(trial: Trial, searched: dict[str, Domain]) -> FrozenTrial:
         value=trial.scores.loss if complete and trial.scores else None,
         params=values,
         distributions={name: distribution(searched[name]) for name in values},
-        intermediate_values={} if trial.state == "failed" else losses_at_checkpoints(trial),
+        intermediate_values={} if trial.state == "failed" else _some_losses(trial),
     )

@@ -59,6 +59,10 @@ class Trial(Frozen):
     """On the validation split, with the weights that the training kept."""
     timing: Timing | None = None
     error: str | None = None
+    allowance: float | None = None
+    """The core-seconds of its rung in the search."""
+    promoted_from: int | None = None
+    """The briefer trial that earned it."""
 
     @property
     def counts(self) -> bool:

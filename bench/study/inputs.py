@@ -156,6 +156,7 @@ def new_manifest(
         },
         aim=aim,
         spaces={family: space.domains for family, space in spaces.items()},
+        stated={family: sorted(space.stated) for family, space in spaces.items()},
         search_images=images,
         run=run,
     )

@@ -2,13 +2,13 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.config.options import Options
 from bench.config.params import Params, Shape
 from bench.config.space import Space
-from bench.config.spec import Spec
+from bench.config.spec import DataSpec, Spec
 from bench.data.brightness import brightness_range
 from bench.data.dataset import Dataset
 from bench.data.locate import locate_data
@@ -19,10 +19,13 @@ from bench.families import FAMILIES
 from bench.report.audit import audit_lines
 from bench.report.ranking import rank_stored
 from bench.schedule.budget import Budget
-from bench.schedule.costs import Costs, search_images
+from bench.schedule.costs import Costs
+from bench.schedule.policy import POLICY
 from bench.schedule.prices import Prices
+from bench.schedule.sample import search_images
 from bench.search.fitting import Fitting
 from bench.search.listed import read_listed
+from bench.search.pilot import run_pilot
 from bench.search.watcher import Watcher
 from bench.store.manifest import Manifest, as_when_stored, read_sides, read_split, write_split
 from bench.store.notes import note
@@ -37,6 +40,7 @@ from bench.workers.jobs import Hardware
 from bench.workers.pool import Dispatcher, Pool
 
 SCREENED_INHERITED = 3
+TRIALS_FOR_PRICES = 20
 
 
 @dataclass
@@ -65,6 +69,8 @@ def open_study(
     """Writes nothing unless all is well."""
     families = (options.family,) if options.family else spec.families
     earlier, stored = _stored(folder)
+    if earlier:
+        spec = replace(spec, spaces={family: earlier.with_its_defaults(one) for family, one in spec.spaces.items()})
     listed = read_listed(options.only, spec.spaces, families[0]) if options.only else None
     inherited, sides, test_uses = _inheritance(options, folder)
 
@@ -96,23 +102,40 @@ def open_study(
     hardware = pool.open()
     run = inputs.describe_run(options, program, hardware, pool.slots())
     budget = Budget.plan(deadline, options.trials, run.workers)
-    # The first family's first start sizes the sample, whichever families this run searches.
-    images = search_images(summary, next(iter(spaces.values())), budget)
-    images = (len(split.train), len(split.validation)) if listed else images
+    images = len(split.train), len(split.validation)
+    images = images if listed else (min(images[0], POLICY.least_images), min(images[1], POLICY.least_images // 2))
     manifest = inputs.new_manifest(options, spec, aim, summary, spaces, listed, images, run)
     if earlier:
         earlier.require_continued_by(manifest, trains_the_same=all(trial.params in (listed or []) for trial in stored))
-        kept = ("id", "search_images", "test_uses")
+        kept = ("id", "search_images", "test_uses", "piloted", "spent")
         manifest = manifest.changed(**{name: getattr(earlier, name) for name in kept})
-        # New aims are stored with the winner that meets them; wider ranges now, before trials are drawn from them.
-        earlier.changed(spaces=manifest.spaces).write(folder)
+    fitting, costs = equip(manifest, dataset, split, pool, hardware, budget, watcher)
+    costs = replace(costs, spaces=spaces, halves=spec.pruning)
+    for trial in [trial for trial in stored if not trial.params.extractor][-TRIALS_FOR_PRICES:]:
+        costs.learn(trial)
+    if not listed:
+        new = [family for family in families if all(one.baseline or one.params.family != family for one in stored)]
+        manifest = _piloted(manifest, fitting, costs, [spaces[family] for family in new])
+        images = search_images(costs, may_lend=data.validation == DataSpec.model_fields["validation"].default)
+        if earlier:
+            # Scores stay comparable only on the same validation images.
+            grown = max(images[0] * budget.uses_clock, earlier.search_images[0])
+            images = grown, earlier.search_images[1]
+        manifest = manifest.changed(search_images=images)
+        subsets = Subsets(dataset, split, images, aim, options.seed)
+        fitting, costs = replace(fitting, subsets=subsets), replace(costs, subsets=subsets)
+
+    if earlier:
+        # New aims are stored with the winner that meets them; what trials are drawn from, before they are.
+        drawn_from = ("spaces", "stated", "piloted", "search_images")
+        earlier.changed(**{name: getattr(manifest, name) for name in drawn_from}).write(folder)
     else:
         shares_test = any(sides.get(digest) == TEST for digest in dataset.digests[split.test].tolist())
         manifest = manifest.changed(test_uses=test_uses if shares_test else 0)
         manifest.write(folder)
         write_split(folder, split, dataset)
-
-    fitting, costs = equip(manifest, dataset, split, pool, hardware, budget, watcher)
+    for family, values in manifest.piloted.items():
+        watcher.note(note("piloted", family=family, settings=", ".join(f"{k} = {v}" for k, v in values.items())))
     _announce(watcher, costs.subsets, run, hardware, data.limit)
     return OpenStudy(
         options, spec, folder, manifest, earlier, stored, spaces, listed, inherited, fitting, costs, started
@@ -125,8 +148,15 @@ def equip(
     subsets = Subsets(dataset, split, manifest.search_images, manifest.aim, manifest.run.seed)
     dispatcher = Dispatcher(pool)
     features = Features(dataset, dispatcher, budget.uses_clock, hardware.precision, watcher.progress)
-    costs = Costs(subsets, manifest.data, features, pool, budget, Prices.starting_on(hardware, budget), hardware.name)
+    spaces = {family: Space(family, domains) for family, domains in manifest.spaces.items()}
+    prices = Prices.starting_on(hardware, budget)
+    costs = Costs(subsets, manifest.data, features, pool, budget, prices, hardware.name, spaces, manifest.spent)
     return Fitting(subsets, manifest.data, manifest.aim, features, dispatcher, watcher), costs
+
+
+def _piloted(manifest: Manifest, fitting: Fitting, costs: Costs, spaces: list[Space]) -> Manifest:
+    settled = {space.family: run_pilot(fitting, costs, space) for space in spaces}
+    return manifest.changed(piloted=manifest.piloted | {family: one for family, one in settled.items() if one})
 
 
 def _stored(folder: StudyFolder) -> tuple[Manifest | None, list[Trial]]:

@@ -134,8 +134,9 @@ def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | No
     else:
         changes = {"test_uses": count_test_use(folder), "settled": _basis(runner.leaders)}
         outcome = ship(fitting, costs, study.manifest, models, finals, staged)
+    spent = study.manifest.spent + costs.budget.core_seconds * costs.budget.uses_clock
     run = study.manifest.run.changed(seconds=time.time() - study.started, finished=now())
-    study.manifest = study.manifest.changed(run=run, **changes)
+    study.manifest = study.manifest.changed(run=run, spent=spent, **changes)
     return outcome
 
 
@@ -150,9 +151,9 @@ def _search(study: OpenStudy, runner: TrialRunner, incumbent: Trial | None) -> N
         if incumbent and (extractor := incumbent.params.extractor):
             fetch_features(fitting, extractor, study.spaces[incumbent.params.family], costs.budget.deadline)
         spaces = [study.spaces[family] for family in ([options.family] if options.family else study.spec.families)]
-        search = Search(runner, fitting, costs, study.spec, spaces, study.inherited)
+        search = Search(runner, fitting, costs, study.spec.sampler, spaces, study.manifest.piloted, study.inherited)
         search.run(incumbent)
-        cheapest = search.cheapest_refused
+        cheapest = search.allowances.cheapest_refused
     if not runner.leaders.best():
         raise _nothing_finished(fitting, costs, runner.store.trials, start_up, cheapest)
 

@@ -19,8 +19,9 @@ def augment(images: Tensor, params: NetworkParams) -> Tensor:
     width, height = 1 + zoom_x * params.zoom, 1 + zoom_y * params.zoom
     if params.flips != "none":
         width = width.copysign(flip_x)
-    if params.flips == "all":
+    if params.flips in ("both", "all"):
         height = height.copysign(flip_y)
+    if params.flips == "all":
         angle = angle + (quarter > 0) * (math.pi / 2) * (images.shape[-2] == images.shape[-1])
     slant = angle + shear * math.radians(params.shear)
     # The grid runs from -1 to 1, so a shift by a share of the image is twice that share.

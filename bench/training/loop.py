@@ -1,9 +1,11 @@
 """The one training loop: trials, baselines, finals and the last fit, of every family, on every device."""
 
 import copy
+import io
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,12 +16,14 @@ from bench.stats.calibration import image_weights
 from bench.stats.metrics import score_logits
 from bench.store.records import Epoch
 from bench.system.array_file import RowSource
+from bench.system.seeds import derive_seed
 from bench.training.augment import augment
 from bench.training.batches import Batches, outputs
 from bench.training.device import Device
+from bench.training.optimiser import optimisers_for
 from bench.training.schedule import Schedule
 from bench.training.settings import NetworkParams
-from bench.training.task import Fitted, Task, steps_an_epoch
+from bench.training.task import Checkpoint, Fitted, Task, steps_an_epoch
 
 
 def train(
@@ -39,12 +43,17 @@ def train(
     batches = Batches(inputs, task.train.rows, device)
     held_out = task.validation and Batches(inputs, task.validation.rows, device)
     weights = image_weights(task.train.labels, task.balance)
-    optimiser, schedule = _optimiser(model, params), Schedule(params)
+    optimisers, schedule = optimisers_for(model, params), Schedule(params)
     steps = steps_an_epoch(len(batches), params.batch_size)
-    outcome, kept_weights, least_loss = Fitted(), None, math.inf
+    outcome, kept_weights = _restored(task.resume, [model, *optimisers]) if task.resume else Fitted(), None
+    counter -= outcome.seconds
 
-    for number in range(1, params.epochs + 1):
+    for number in range(len(outcome.history) + 1, params.epochs + 1):
         model.train()
+        if params.schedule == "cool_down":
+            # So that a checkpoint needs no generator's state.
+            torch.manual_seed(seed := derive_seed(task.seed, number))
+            random = np.random.default_rng(seed)
         order = _draw_epoch(weights, random)
         labels = torch.from_numpy(task.train.labels[order]).to(device.where).tensor_split(steps)
         losses, out_of_time = [], False
@@ -55,8 +64,8 @@ def train(
             progress = (number - 1 + (step + 0.5) / steps) / params.epochs
             if task.paced:
                 progress = max(progress, (now - started) / (task.deadline - started))
-            rate = schedule.learning_rate(progress)
-            for group in optimiser.param_groups:
+            rate = schedule.learning_rate(progress, (number - 1) * steps + step)
+            for group in (group for optimiser in optimisers for group in optimiser.param_groups):
                 group["lr"] = rate
             batch = batches.take(positions)
             batch = device.lay_out(augment(batch, params)) if batches.are_images else batch
@@ -64,8 +73,9 @@ def train(
                 logits = model(batch)
             loss = functional.cross_entropy(logits.float(), labels[step], label_smoothing=params.label_smoothing)
             loss.backward()
-            optimiser.step()
-            optimiser.zero_grad()
+            for optimiser in optimisers:
+                optimiser.step()
+                optimiser.zero_grad()
             losses.append(loss.detach())
             outcome.images_seen += len(positions)
 
@@ -85,7 +95,6 @@ def train(
         scores = None
         if task.validation and validated is not None:
             scores = score_logits(validated, task.validation.labels, task.score_balance, task.positive)
-            least_loss = min(least_loss, scores.loss)
             if schedule.observe(scores) or not params.patience:
                 outcome.scores, outcome.logits = scores, validated
                 kept_weights = copy.deepcopy(model.state_dict()) if params.patience else None
@@ -93,9 +102,9 @@ def train(
         report(outcome.history[-1])
         if out_of_time or schedule.is_out_of_patience:
             break
-        if least_loss > task.loss_bars.get(number, math.inf):
-            outcome.state = "pruned"
-            break
+        if task.may_resume and number == schedule.last_resumable_epoch:
+            so_far = replace(outcome, history=[*outcome.history], seconds=time.perf_counter() - counter)
+            outcome.checkpoint = _checkpoint(so_far, [model, *optimisers])
 
     if kept_weights:
         model.load_state_dict(kept_weights)
@@ -104,12 +113,17 @@ def train(
     return outcome
 
 
-def _optimiser(model: nn.Module, params: NetworkParams) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [p for p in model.parameters() if p.dim() > 1], "weight_decay": params.weight_decay},
-        {"params": [p for p in model.parameters() if p.dim() <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, params.learning_rate, fused=True)
+def _checkpoint(so_far: Fitted, parts: list[nn.Module | torch.optim.Optimizer]) -> Checkpoint:
+    file = io.BytesIO()
+    torch.save([part.state_dict() for part in parts], file)
+    return Checkpoint(so_far, file.getvalue())
+
+
+def _restored(checkpoint: Checkpoint, parts: list[nn.Module | torch.optim.Optimizer]) -> Fitted:
+    states = torch.load(io.BytesIO(checkpoint.states), map_location="cpu", weights_only=True)
+    for part, state in zip(parts, states, strict=True):
+        part.load_state_dict(state)
+    return copy.deepcopy(checkpoint.so_far)
 
 
 def _draw_epoch(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -28,7 +28,10 @@ class NetworkParams(Params):
     weight_decay: float = Field(0.0, ge=0)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
 
-    schedule: Literal["constant", "one_cycle", "plateau"] = "constant"
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    schedule: Literal["constant", "one_cycle", "plateau", "cool_down"] = "constant"
+    cool_down: float = Field(0.5, gt=0, le=1)
+    """The share of the epochs in which that schedule's rate falls."""
     plateau_factor: float = Field(0.1, gt=0, lt=1)
     plateau_patience: int = Field(3, ge=1)
     min_learning_rate: float = Field(0.0, ge=0)
@@ -37,7 +40,7 @@ class NetworkParams(Params):
     min_change: float = Field(0.0, ge=0)
     monitor: Literal["loss", "accuracy"] = "loss"
 
-    flips: Literal["none", "horizontal", "all"] = "none"
+    flips: Literal["none", "horizontal", "both", "all"] = "none"
     rotation: float = Field(0.0, ge=0, le=180)
     shear: float = Field(0.0, ge=0, le=45)
     zoom: float = Field(0.0, ge=0, lt=1)

@@ -33,8 +33,10 @@ class Task:
     """When the clock runs ahead of the steps, the schedule follows the clock and ends whole at the deadline."""
     watched: bool = True
     """Whether to validate after each epoch, or only after the last."""
-    loss_bars: dict[int, float] = field(default_factory=dict)
-    """By epoch: the training is pruned if its best validation loss so far is above this."""
+    may_resume: bool = False
+    """Whether a checkpoint is wanted."""
+    resume: Checkpoint | None = None
+    """Of the same training with fewer epochs."""
 
 
 @dataclass(kw_only=True)
@@ -48,6 +50,16 @@ class Fitted:
     seconds: float = 0.0
     peak_memory_mb: float = 0.0
     error: str | None = None
+    checkpoint: Checkpoint | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A training before its cool-down."""
+
+    so_far: Fitted
+    states: bytes
+    """Of the network and its optimisers, by `torch.save`."""
 
 
 def steps_an_epoch(images: int, batch_size: int) -> int:

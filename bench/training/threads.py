@@ -27,7 +27,9 @@ def quickest_threads(
     def images_a_second(threads: int) -> float:
         torch.set_num_threads(threads)
         trial = copy.deepcopy(model)
-        brief = replace(task, train=rows, validation=None, paced=False, deadline=time.time() + SECONDS_A_TRY)
+        brief = replace(
+            task, train=rows, validation=None, paced=False, resume=None, deadline=time.time() + SECONDS_A_TRY
+        )
         outcome = train(trial, params, inputs, brief, device)
         return outcome.images_seen / outcome.seconds
 

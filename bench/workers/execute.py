@@ -21,6 +21,7 @@ from bench.system.errors import UserError
 from bench.training.batches import Batches, as_images, outputs
 from bench.training.device import Device, gpu_fault, prepare_process
 from bench.training.latency import median_seconds
+from bench.training.symmetry import kept_when_flipped
 from bench.training.task import Fitted
 from bench.workers import jobs
 from bench.workers.pool import JobFailed
@@ -136,7 +137,8 @@ class Worker:
         )
         loss = outcome.scores.loss if outcome.scores else -math.inf
         kept = outcome.state == "complete" and loss < job.keep_weights_below
-        return jobs.Trained(outcome, timing, builder.save(model) if kept else None)
+        flipped = kept_when_flipped(model, loss, inputs, job.task, device) if job.tries_flips and outcome.scores else {}
+        return jobs.Trained(outcome, timing, builder.save(model) if kept else None, flipped)
 
     @_run.register
     def _predict(self, job: jobs.Predict) -> np.ndarray:

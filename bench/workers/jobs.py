@@ -94,6 +94,7 @@ class Train(Job):
     time_inference: bool = False
     max_latency_ms: float = np.inf
     """Above this the network is not trained at all."""
+    tries_flips: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,8 @@ class Trained:
     timing: Timing
     weights: bytes | None
     """Safetensors: of the head alone over a frozen backbone, else of the whole network."""
+    kept_when_flipped: dict[str, float]
+    """See `training.symmetry`. Empty unless it was asked for and the network has learnt something."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,13 @@ import math
 import time
 
 import pytest
+from bench.search.pruning import Pruner
 
 from bench.config.params import Blueprint
 from bench.config.space import Range, Space
 from bench.families.cnn import Cnn, CnnParams
 from bench.schedule.budget import Budget
 from bench.schedule.prices import Prices
-from bench.search.pruning import Pruner
 from bench.search.sampler import Sampler
 from bench.stats.scores import Scores
 from bench.store.records import Epoch, Trial

@@ -1,15 +1,20 @@
 """The `cnn` family: conv layers, then dense layers, trained from scratch."""
 
 import math
+import statistics
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from bench.config.params import Blueprint
-from bench.config.space import Range, Space
+from bench.config.params import Blueprint, Params
+from bench.config.space import Range, Space, Values, contains, is_searched
 from bench.families.family import Size, TrainedByLoop, head_size
 from bench.training.settings import NetworkParams
+
+HARMLESS = 0.8
+"""A flip is, if a pilot keeps this share of its gain over guessing."""
 
 
 class Conv(NamedTuple):
@@ -27,7 +32,9 @@ class CnnParams(NetworkParams):
     convs_per_layer: int = Field(1, ge=1, le=3)
     width_growth: float = Field(1.0, ge=0.25, le=4)
     padding: Literal["same", "valid"] = "same"
-    pooling_head: Literal["flatten", "max", "average"] = "flatten"
+    pooling_head: Literal["flatten", "max", "average", "mean_max"] = "flatten"
+    flip_averaging: Literal["none", "horizontal"] = "none"
+    """Of the outputs for an image and its mirror image. Only a network that is trained on flips does it."""
     input_scaling: Literal["standardise", "unit", "raw"] = "standardise"
     initialisation: Literal["torch", "glorot"] = "torch"
 
@@ -36,15 +43,20 @@ class CnnParams(NetworkParams):
         return [max(1, round(self.layer_size * self.width_growth**layer)) for layer in range(self.conv_layers)]
 
     @property
+    def is_mirrored(self) -> bool:
+        return self.flip_averaging != "none" and self.flips != "none"
+
+    @property
     def last_width(self) -> int:
         return (self.conv_widths or [self.layer_size])[-1]
 
     @property
     def architecture(self) -> str:
+        mirrored = ["mirrored"] * self.is_mirrored
         if not self.conv_layers:
-            return self.named("mlp")
+            return self.named("mlp", *mirrored)
         convs = "-".join(map(str, self.conv_widths)) + f"×{self.convs_per_layer}" * (self.convs_per_layer > 1)
-        return self.named("cnn", convs, self.pooling_head, *["unpadded"] * (self.padding == "valid"))
+        return self.named("cnn", convs, self.pooling_head, *["unpadded"] * (self.padding == "valid"), *mirrored)
 
     def plan_convs(self, channels: int) -> tuple[list[Conv], int]:
         """The convolutions and the features that they leave. Any depth fits any shape."""
@@ -58,12 +70,14 @@ class CnnParams(NetworkParams):
                 convs.append(Conv(channels, width, padding, math.prod(sides), pooled))
                 sides = [(side + (self.padding == "same")) // 2 if pooled else side for side in sides]
                 channels = width
-        return convs, channels * math.prod(sides) if self.pooling_head == "flatten" or not convs else channels
+        if self.pooling_head == "flatten" or not convs:
+            return convs, channels * math.prod(sides)
+        return convs, 2 * channels if self.pooling_head == "mean_max" else channels
 
 
 class Cnn(TrainedByLoop):
     # Heads on features are cheap and soon exhausted, so this family has most of the time.
-    name, label, params, share = "cnn", "from scratch", CnnParams, 0.85
+    name, label, params, share = "cnn", "from scratch", CnnParams, 1.0
 
     def size(self, blueprint: Blueprint, features: int) -> Size:
         params: Any = blueprint.params
@@ -90,5 +104,20 @@ class Cnn(TrainedByLoop):
         fitting = tuple(dict.fromkeys(min(int(size), max(4, longest_side)) for size in sizes))
         return replace(space, domains=space.domains | {"image_size": fitting})
 
+    def pilot(self, space: Space) -> Params:
+        return Params.of(space.snap({})).changed(flips="none", patience=0, schedule="cool_down")
+
+    def has_open_questions(self, space: Space) -> bool:
+        return is_searched(space.domains.get("flips", ()))
+
+    def settled_by(self, space: Space, kept_when_flipped: list[dict[str, float]]) -> Values:
+        """The most flips that do no harm. Trials could not tell: they are brief, and flips pay off late."""
+        if not (kept_when_flipped and self.has_open_questions(space)):
+            return {}
+        kept = {flips: statistics.mean(one[flips] for one in kept_when_flipped) for flips in kept_when_flipped[0]}
+        harmless = ["none", *takewhile(lambda flips: kept[flips] >= HARMLESS, kept)]
+        allowed = [flips for flips in harmless if contains(space.domains["flips"], flips)]
+        return {"flips": allowed[-1]} if allowed else {}
+
     def gains_from_more_rounds(self, params: CnnParams) -> bool:
-        return params.is_augmented and params.schedule == "one_cycle"
+        return params.is_augmented and params.schedule in ("one_cycle", "cool_down")

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from bench.config.params import Blueprint
 from bench.families.network import Builder, Network, Standardise, dense_head
@@ -10,6 +11,17 @@ from bench.families.one_dnn import ConvStack
 
 # A short training gives BatchNorm few steps: at torch's 0.1 its statistics lag, and good trials look bad.
 NORM_MOMENTUM = 0.25
+
+
+class MeanAndMax(nn.Module):
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
+
+
+class Mirrored(Network):
+    def forward(self, images: Tensor) -> Tensor:
+        logits = super().forward(images)
+        return logits if self.training else (logits + super().forward(images.flip(3))) / 2
 
 
 class CnnBuilder(Builder):
@@ -33,9 +45,12 @@ class CnnBuilder(Builder):
             layers.append(nn.ReLU(inplace=True))
 
         pool = nn.Sequential(nn.Flatten())
-        if convs and params.pooling_head != "flatten":
-            pool.insert(0, nn.AdaptiveMaxPool2d(1) if params.pooling_head == "max" else nn.AdaptiveAvgPool2d(1))
-        network = Network(ConvStack(*layers), pool, dense_head(blueprint, features))
+        poolings = {"max": nn.AdaptiveMaxPool2d(1), "average": nn.AdaptiveAvgPool2d(1), "mean_max": MeanAndMax()}
+        if convs and params.pooling_head in poolings:
+            pool.insert(0, poolings[params.pooling_head])
+        network = (Mirrored if params.is_mirrored else Network)(
+            ConvStack(*layers), pool, dense_head(blueprint, features)
+        )
         if params.initialisation == "glorot":
             network.apply(_glorot)
         return network

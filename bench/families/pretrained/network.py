@@ -38,7 +38,7 @@ class PretrainedBuilder(Builder):
         head[0].load_state_dict({"mean": some.mean(dim=0), "deviation": (deviation + deviation.mean() + 1e-6) / 2})
         if not blueprint.params.is_refinement:
             return head
-        warm_up = replace(task, validation=None, paced=False, loss_bars={})
+        warm_up = replace(task, validation=None, paced=False)
         train(head, Params.of(blueprint.params.model_dump() | HEAD_WARM_UP), features, warm_up, device.exact)
         network = extractor()
         network.head = head
