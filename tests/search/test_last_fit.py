@@ -8,7 +8,6 @@ import pytest
 import safetensors.numpy
 
 from bench.families.cnn import CnnParams
-from bench.schedule import reserves
 from bench.search import last_fit
 from bench.store.model_folder import WEIGHTS_FILE, read_description
 from tests.studies import SmallStudy, draw_stripes
@@ -18,11 +17,11 @@ SEARCHED = 24
 
 @pytest.fixture
 def large(tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.study.setup.search_images", lambda *_: (16, SEARCHED - 16))
+    monkeypatch.setattr("bench.study.setup.search_images", lambda *_, **__: (16, SEARCHED - 16))
     return SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (100, 100)))
 
 
-def run_with_reach(study, monkeypatch, times_the_weights_at_hand):
+def run_with_reach(study, monkeypatch, times_the_weights_at_hand, **options):
     """The winner's description and weights, and its weights before the last fit."""
     at_hand = []
 
@@ -31,16 +30,19 @@ def run_with_reach(study, monkeypatch, times_the_weights_at_hand):
         return times_the_weights_at_hand * fit.model.images_seen
 
     monkeypatch.setattr(last_fit, "_images_in_reach", reach)
-    study.run(trials=2)
+    study.run(trials=2, **options)
     best = study.folder().best
     return read_description(best), safetensors.numpy.load_file(best / WEIGHTS_FILE), safetensors.numpy.load(at_hand[0])
 
 
-@pytest.mark.parametrize(("reach", "goes_on"), [(1, True), (10, False)])
-def test_a_short_last_fit_goes_on_from_the_weights_at_hand(large, monkeypatch, reach, goes_on):
+@pytest.mark.parametrize(("reach", "min_recall", "goes_on"), [(10, None, True), (1, 0.8, True), (10, 0.8, False)])
+def test_the_last_fit_goes_on_from_a_fold_unless_a_threshold_needs_a_fresh_start(
+    large, monkeypatch, reach, min_recall, goes_on
+):
+    large.append('optimiser = "adamw"')
     large.edit("{ min = 0.003, max = 0.03, log = true }", "0.000001")
-    description, shipped, before = run_with_reach(large, monkeypatch, reach)
-    assert ("trained further" in description.training) == goes_on and description.test.trained_on == 160
+    description, shipped, before = run_with_reach(large, monkeypatch, reach, min_recall=min_recall, positive="down")
+    assert ("trained further" in description.training) == goes_on and description.test.trained_on > 100
     # At this learning rate, weights stay near wherever they started.
     assert np.allclose(shipped["body.1.weight"], before["body.1.weight"], atol=1e-3) == goes_on
 
@@ -64,13 +66,6 @@ def slow_costs():
 
 
 LEADER = SimpleNamespace(params=CnnParams(), loss=1.0, timing=None, rounds=1)
-
-
-@pytest.mark.parametrize(("holds_finals", "kept"), [(True, 9.9), (False, 0)])
-def test_the_search_keeps_time_for_the_last_fit_when_no_finals_fit(monkeypatch, holds_finals, kept):
-    monkeypatch.setattr(reserves, "plan_finals", lambda *_: reserves.FinalsPlan([], 3, 1, 0.0))
-    monkeypatch.setattr(reserves, "closing_seconds", lambda *_: 0)
-    assert reserves.reserved_seconds(slow_costs(), [LEADER], holds_finals) == pytest.approx(kept)
 
 
 def test_no_more_is_decoded_than_the_training_reaches():

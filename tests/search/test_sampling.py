@@ -2,7 +2,6 @@ import math
 import time
 
 import pytest
-from bench.search.pruning import Pruner
 
 from bench.config.params import Blueprint
 from bench.config.space import Range, Space
@@ -61,13 +60,14 @@ def test_a_start_changes_the_best_trial_so_far_and_stays_in_the_space():
     assert sampler.next_start(lambda params: params) == CnnParams(learning_rate=0.02, layer_size=8)
 
 
-def test_pruning_compares_equal_shares_of_the_schedule():
-    pruner = Pruner()
-    for number, epochs in enumerate((10, 20, 40)):
-        assert pruner.bars(100) == {}
-        pruner.observe(ended(number, CnnParams(epochs=epochs), *(1 - (e + 1) / epochs for e in range(epochs))))
-    assert pruner.bars(100) == pytest.approx({40: 0.6, 70: 0.3})
-    assert pruner.bars(1) == {}
+def test_most_proposals_change_little_of_the_leader_and_none_what_the_pilot_settled():
+    wide = dict.fromkeys(("zoom", "shift", "brightness", "dropout", "label_smoothing"), Range(min=0.0, max=0.5))
+    space = Space("cnn", wide | {"flips": ("none", "horizontal", "all")}, starts=[{}])
+    leader = CnnParams(**dict.fromkeys(wide, 0.25))
+    sampler = Sampler(space, [ended(0, leader, 0.1)], 0, piloted={"flips": "all"})
+    proposals = [sampler.next_sample(lambda params: params) for _ in range(40)]
+    changes = [sum(getattr(params, name) != 0.25 for name in wide) for params in proposals]
+    assert changes.count(3) > 20 and changes.count(5) > 3 and {params.flips for params in proposals} == {"all"}
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 
 import bench
 from bench import UserError
+from bench.schedule.planner import Planner
 from bench.search import conclusion, coordinator
 from tests.studies import BACKBONE, BASELINE, SmallStudy, command, draw_stripes, run_program, snapshot
 
@@ -194,13 +195,7 @@ def test_photos_overwritten_in_mid_study_poison_no_cache(tmp_path, monkeypatch):
 
 def test_from_tries_the_finalists_first_however_costly_and_names_the_rest(stored, original, monkeypatch):
     finalists = [entry.architecture for entry in original[1].ranking if entry.status == "finalist"]
-    plan = coordinator.Search.__init__
-
-    def with_a_tiny_cap(search, runner, fitting, costs, *arguments):
-        costs.budget.trial_cap = 1e-6
-        plan(search, runner, fitting, costs, *arguments)
-
-    monkeypatch.setattr(coordinator.Search, "__init__", with_a_tiny_cap)
+    monkeypatch.setattr(Planner, "allowance", lambda *_: 1e-6)
     summary = stored.run(time=600, trials=len(finalists) - 1, name="new", from_study="small")
     assert [trial.params.architecture for trial in stored.trials("new")] == finalists[:-1]
     assert any(f"'{finalists[-1]}', was not tried" in note for note in summary.notes)

@@ -206,7 +206,7 @@ def test_without_the_hub_a_study_goes_on_from_scratch_and_says_so(study):
 
 
 def test_a_large_set_is_searched_on_a_sample_and_finished_on_the_whole(study, monkeypatch):
-    monkeypatch.setattr("bench.study.setup.search_images", lambda *arguments: (20, 8))
+    monkeypatch.setattr("bench.study.setup.search_images", lambda *_, **__: (20, 8))
     summary = study.run(trials=2)
     assert {trial.train_images for trial in study.trials()} == {20}
     assert (summary.finals.images, summary.best.test.trained_on) == (28, 64)

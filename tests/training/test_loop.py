@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics
+from torch import nn
 
 from bench.config.params import Blueprint
 from bench.families.cnn import CnnParams
@@ -16,6 +17,7 @@ from bench.training import batches
 from bench.training.augment import augment
 from bench.training.device import Device
 from bench.training.loop import _draw_epoch, train
+from bench.training.optimiser import optimisers_for, orthogonalised
 from bench.training.schedule import Schedule
 from bench.training.task import Rows, Task
 from tests.networks import build_network
@@ -75,11 +77,30 @@ def test_early_stopping_keeps_the_best_weights():
     assert outcome.scores.accuracy == max(accuracies)
 
 
-def test_divergence_pruning_and_the_deadline_are_each_marked():
+def test_divergence_and_the_deadline_are_each_marked():
     assert fit(learning_rate=1e30, normalisation="none")[1].state == "failed"
     assert fit(replace(TASK, deadline=time.time() - 1))[1].state == "cut_off"
-    pruned = fit(replace(TASK, loss_bars={2: 9.0, 3: 0.0}))[1]
-    assert (pruned.state, len(pruned.history)) == ("pruned", 3)
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_resumed_training_ends_as_an_unbroken_one_and_repeats_no_epoch(optimiser, monkeypatch):
+    settings = {"schedule": "cool_down", "optimiser": optimiser, "rotation": 10, "dropout": 0.2}
+    checkpoint = fit(replace(TASK, may_resume=True), epochs=4, **settings)[1].checkpoint
+    unbroken, whole = fit(epochs=9, **settings)
+    epochs = []
+    monkeypatch.setattr(Schedule, "observe", lambda _, scores: epochs.append(scores))
+    resumed, outcome = fit(replace(TASK, resume=checkpoint), epochs=9, **settings)
+    assert all(torch.equal(value, resumed.state_dict()[name]) for name, value in unbroken.state_dict().items())
+    assert (outcome.history, outcome.images_seen, len(epochs)) == (whole.history, whole.images_seen, 7)
+
+
+def test_muon_evens_out_singular_values_and_takes_only_normalised_filters():
+    skewed = torch.randn(8, 40, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, 8)[:, None]
+    before, after = (torch.linalg.svdvals(matrix) for matrix in (skewed, orthogonalised(skewed)))
+    assert before[0] / before[-1] > 8 and after[0] / after[-1] < 2
+    layers = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Conv2d(2, 2, 3))
+    _, muon = optimisers_for(layers, CnnParams(optimiser="muon"))
+    assert [id(one) for one in muon.param_groups[0]["params"]] == [id(layers[0].weight)]
 
 
 def test_a_paced_training_anneals_by_its_deadline(monkeypatch):
@@ -110,7 +131,7 @@ def test_the_rate_falls_on_a_plateau_to_its_floor():
     schedule, rates = Schedule(CnnParams(schedule="plateau", learning_rate=0.1, **settings)), []
     for loss in (1.0, 0.5, 0.499, 0.498, 0.6, 0.6, 0.6):
         schedule.observe(Scores(loss=loss, accuracy=0, precision=0, recall=0, f1=0))
-        rates.append(schedule.learning_rate(0.5))
+        rates.append(schedule.learning_rate(0.5, 0))
     assert rates == pytest.approx([0.1, 0.1, 0.1, 0.01, 0.01, 0.005, 0.005])
 
 

@@ -134,9 +134,9 @@ def test_the_workers_follow_a_containers_cores_and_memory(tmp_path, monkeypatch,
         assert pool.slots() == expected
 
 
-def test_a_study_prunes_holds_finals_and_ships(study, workers):
+def test_a_study_promotes_holds_finals_and_ships(study, workers):
     summary = study.run(trials=16, **workers)
-    assert summary.run.workers == 2 and summary.finals and summary.trial_counts["pruned"] > 0
+    assert summary.run.workers == 2 and summary.finals and any(t.promoted_from is not None for t in study.trials())
     assert len({trial.params for trial in study.trials()}) == 16
     assert summary.best.test.accuracy.value > 0.8
 
