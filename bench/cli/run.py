@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     budget = parser.add_argument_group("budget").add_argument
     budget("--time", metavar="120s|5m|2h", help="for this whole command, baselines aside (default: 120s)")
-    budget("--trials", type=int, metavar="N", help="the study's total of finished and pruned trials")
+    budget("--trials", type=int, metavar="N", help="the study's total of finished trials")
 
     aim = parser.add_argument_group("aim").add_argument
     metrics = ["f1", "accuracy", "balanced_accuracy", "positive_f1"]

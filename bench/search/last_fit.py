@@ -1,7 +1,7 @@
 """Trains the winner again on training plus validation data, by a fixed rule; the other finalists too, as time allows.
 
-The rule: the trial's own settings, with nothing held out. A network from scratch goes on from the weights at hand,
-and if it is augmented and annealed, for as long as time and the policy's stretch allow. When time is short, the
+The rule: the trial's own settings, with nothing held out. An augmented, annealed network from scratch goes on from
+the weights at hand, for as long as time and the policy's stretch allow. When time is short, the
 schedule is run through faster, on fewer images. Under `--min-recall`, the threshold's images are left out.
 """
 
@@ -50,7 +50,8 @@ def fit_again(fitting: Fitting, costs: Costs, models: list[Candidate], rows: np.
     first = _holding_back(subsets, _winners_fit(costs, winner, rows, deadline))
     running = {}
     # The prediction may be somewhat short.
-    if POLICY.margin * _images_in_reach(costs, first, deadline) > first.images_needed:
+    reach = min(POLICY.margin * _images_in_reach(costs, first, deadline), first.rounds * len(first.rows))
+    if reach > first.images_needed:
         running[_submit(fitting, first, seed, deadline)] = first
 
     for model in models[1:] if first.threads == 1 else []:
@@ -85,9 +86,11 @@ def _winners_fit(costs: Costs, winner: Candidate, rows: np.ndarray, deadline: fl
     fit = _Fit(winner, rows, rounds, threads=costs.pool.solo_threads() if a_round * rounds > room else 1)
     if not (winner.weights and trial.params.rounds_field) or trial.params.extractor:
         return fit
-    if not len(costs.subsets.held_back):
-        return replace(fit, goes_on=True)
-    # A threshold needs images that the weights have not seen. That is worth a fresh start, if there is time for one.
+    if FAMILIES[trial.params.family].gains_from_more_rounds(trial.params) and not len(costs.subsets.held_back):
+        # An earlier run's last fit counts toward this one's rounds.
+        done = winner.images_seen // len(rows) if winner.training.kind == "stored" else 0
+        return replace(fit, goes_on=True, rounds=max(0, rounds - done))
+    # Others start afresh if there is time: they keep to their rounds, and a threshold needs images that are new to it.
     is_short = _images_in_reach(costs, fit, deadline) < POLICY.stretch * winner.images_seen
     # Of stored weights with a threshold, it is not known which images they have seen.
     return replace(fit, goes_on=is_short and not winner.operating_point and len(rows) >= 2 * winner.trained_on)

@@ -28,7 +28,7 @@ def places(dataset):
         {"a": ("a", -1), "b": ("b", -1), "test/b": ("b", 2)},
         {"a/train": ("a", 0), "a/test": ("a", 2), "b/train": ("b", 0)},
         {"train": ("train", -1), "test tube": ("test tube", -1), "car": ("car", -1)},
-        {"fissuré": ("fissuré", -1), "裂缝 [b]": ("裂缝 [b]", -1)},
+        {"fissuré œ": ("fissuré œ", -1), "裂缝 [b]": ("裂缝 [b]", -1)},
     ],
 )
 @pytest.mark.parametrize("zipped", [False, True])

@@ -43,7 +43,7 @@ def test_on_random_labels_the_headline_is_that_nothing_beats_guessing(tmp_path):
     study.run(trials=2)
     report = command("report", "--study", "small", "--results", study.results)
     assert "The winner is not shown to beat guessing" in report and "The best network" not in report
-    assert "not shown to beat guessing" in command("list", "--results", study.results)
+    assert "(not shown to beat" in command("list", "--results", study.results)
 
 
 def test_the_fastest_pick_is_exported_as_well_trained_as_the_winner(tmp_path, monkeypatch):

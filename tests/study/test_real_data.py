@@ -5,7 +5,8 @@ import pytest
 import bench
 
 
-def test_a_few_trials_on_cracks_classify_unseen_patches(real_data, tmp_path):
+def test_a_few_trials_on_cracks_classify_unseen_patches(real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("bench.schedule.planner.NOMINAL_TRIAL_SECONDS", 2)
     bench.run_study("cracks", trials=1, family="cnn", baselines=False, results=tmp_path, tracking_uri="off", quiet=True)
     files = sorted((real_data / "cracks-extra").glob("*/*"))
     predictions = bench.load_model(tmp_path / "cracks/best").predict(files)

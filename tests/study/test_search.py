@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bench.families.cnn import CnnParams
+from bench.schedule.planner import Planner
 from bench.study.retrain import retrain
 from tests.studies import BACKBONE, SmallStudy, draw_stripes
 
@@ -15,8 +16,10 @@ def searched(tmp_path_factory):
     home = tmp_path_factory.mktemp("searched")
     study = SmallStudy(home, draw_stripes(home / "data"))
     study.edit('flips = "horizontal"\n', "")
-    study.edit("min = 3, max = 6", "min = 2, max = 12")
-    return study, study.run(trials=12)
+    study.edit("min = 3, max = 6", "min = 2, max = 30")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Planner, "rungs", [0.04, 0.12])
+        return study, study.run(trials=6)
 
 
 def test_the_pilot_allows_mirrors_but_no_quarter_turn_that_would_swap_the_classes(searched):
@@ -35,7 +38,10 @@ def test_a_promoted_trial_trains_longer_and_can_be_trained_again_without_its_par
         assert trial.params == parent.params.changed(epochs=trial.params.epochs) != parent.params
         assert trial.history[0] == parent.history[0] and trial.allowance > parent.allowance
     retrain(study.folder(), promoted[0].number, tmp_path, lambda *progress: None)
-    assert json.loads((tmp_path / "model.json").read_text())["images_seen"] == 12 * promoted[0].train_images
+    assert (
+        json.loads((tmp_path / "model.json").read_text())["images_seen"]
+        == promoted[0].rounds * promoted[0].train_images
+    )
 
 
 def test_a_small_validation_split_is_lent_training_images_unless_its_share_was_chosen(searched, study):
@@ -57,7 +63,12 @@ def test_listed_rows_keep_adamw_unless_they_or_the_file_say_otherwise(study):
     study.append('optimiser = "muon"')
     study.run(only=table, name="stated")
     plain, stated = (study.trials(name)[0].params for name in ("small", "stated"))
-    assert (plain.optimiser, plain.schedule, plain.is_mirrored, stated.optimiser) == ("adamw", "one_cycle", False, "muon")
+    assert (plain.optimiser, plain.schedule, plain.is_mirrored, stated.optimiser) == (
+        "adamw",
+        "one_cycle",
+        False,
+        "muon",
+    )
 
 
 def test_a_study_keeps_the_defaults_that_it_began_with(study):

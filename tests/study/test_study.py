@@ -222,7 +222,7 @@ def test_too_short_a_time_says_what_would_be_enough(study):
         study.run(time=0.01)
 
 
-def test_a_short_or_impossible_run_never_worsens_a_stored_winner(study, monkeypatch):
+def test_a_short_or_impossible_run_never_worsens_a_stored_winner(study):
     summary = study.run(trials=2)
     weights = study.folder().best / "model.safetensors"
     before = weights.read_bytes()
@@ -232,7 +232,6 @@ def test_a_short_or_impossible_run_never_worsens_a_stored_winner(study, monkeypa
         study.run(trials=3, max_params=5)
     assert weights.read_bytes() == before and rank_stored(study.folder())[0] == summary
 
-    monkeypatch.setattr("bench.search.last_fit.STRETCH", 1)
     again = study.run(trials=2, max_params=10**6)
     assert (again.best.trial, again.test_uses) == (summary.best.trial, 2) and weights.read_bytes() == before
 
