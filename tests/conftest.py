@@ -13,6 +13,8 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        # Tests run side by side, where threads that spin while they wait are many times slower.
+        patch.setenv("OMP_WAIT_POLICY", "passive")
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         yield
 
@@ -27,6 +29,13 @@ def real_data():
 @pytest.fixture(scope="session")
 def stripes(tmp_path_factory):
     return draw_stripes(tmp_path_factory.mktemp("data") / "stripes")
+
+
+@pytest.fixture
+def brief_trials(monkeypatch):
+    """For a study of the default space under `--trials`."""
+    for module in ("budget", "planner"):
+        monkeypatch.setattr(f"bench.schedule.{module}.NOMINAL_TRIAL_SECONDS", 1.5)
 
 
 @pytest.fixture

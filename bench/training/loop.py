@@ -20,7 +20,7 @@ from bench.system.seeds import derive_seed
 from bench.training.augment import augment
 from bench.training.batches import Batches, outputs
 from bench.training.device import Device
-from bench.training.optimiser import optimisers_for
+from bench.training.optimiser import Optimiser
 from bench.training.schedule import Schedule
 from bench.training.settings import NetworkParams
 from bench.training.task import Checkpoint, Fitted, Task, steps_an_epoch
@@ -43,9 +43,9 @@ def train(
     batches = Batches(inputs, task.train.rows, device)
     held_out = task.validation and Batches(inputs, task.validation.rows, device)
     weights = image_weights(task.train.labels, task.balance)
-    optimisers, schedule = optimisers_for(model, params), Schedule(params)
+    optimiser, schedule = Optimiser(model, params), Schedule(params)
     steps = steps_an_epoch(len(batches), params.batch_size)
-    outcome, kept_weights = _restored(task.resume, [model, *optimisers]) if task.resume else Fitted(), None
+    outcome, kept_weights = _restored(task.resume, model, optimiser) if task.resume else Fitted(), None
     counter -= outcome.seconds
 
     for number in range(len(outcome.history) + 1, params.epochs + 1):
@@ -65,17 +65,13 @@ def train(
             if task.paced:
                 progress = max(progress, (now - started) / (task.deadline - started))
             rate = schedule.learning_rate(progress, (number - 1) * steps + step)
-            for group in (group for optimiser in optimisers for group in optimiser.param_groups):
-                group["lr"] = rate
             batch = batches.take(positions)
             batch = device.lay_out(augment(batch, params)) if batches.are_images else batch
             with device.autocast(), device.attention():
                 logits = model(batch)
             loss = functional.cross_entropy(logits.float(), labels[step], label_smoothing=params.label_smoothing)
             loss.backward()
-            for optimiser in optimisers:
-                optimiser.step()
-                optimiser.zero_grad()
+            optimiser.step(rate)
             losses.append(loss.detach())
             outcome.images_seen += len(positions)
 
@@ -104,7 +100,7 @@ def train(
             break
         if task.may_resume and number == schedule.last_resumable_epoch:
             so_far = replace(outcome, history=[*outcome.history], seconds=time.perf_counter() - counter)
-            outcome.checkpoint = _checkpoint(so_far, [model, *optimisers])
+            outcome.checkpoint = _checkpoint(so_far, model, optimiser)
 
     if kept_weights:
         model.load_state_dict(kept_weights)
@@ -113,16 +109,17 @@ def train(
     return outcome
 
 
-def _checkpoint(so_far: Fitted, parts: list[nn.Module | torch.optim.Optimizer]) -> Checkpoint:
+def _checkpoint(so_far: Fitted, model: nn.Module, optimiser: Optimiser) -> Checkpoint:
     file = io.BytesIO()
-    torch.save([part.state_dict() for part in parts], file)
+    torch.save([model.state_dict(), optimiser.state], file)
     return Checkpoint(so_far, file.getvalue())
 
 
-def _restored(checkpoint: Checkpoint, parts: list[nn.Module | torch.optim.Optimizer]) -> Fitted:
-    states = torch.load(io.BytesIO(checkpoint.states), map_location="cpu", weights_only=True)
-    for part, state in zip(parts, states, strict=True):
-        part.load_state_dict(state)
+def _restored(checkpoint: Checkpoint, model: nn.Module, optimiser: Optimiser) -> Fitted:
+    weights, state = torch.load(io.BytesIO(checkpoint.states), map_location="cpu", weights_only=True)
+    model.load_state_dict(weights)
+    for own, stored in zip(optimiser.state, state, strict=True):
+        own.copy_(stored)
     return copy.deepcopy(checkpoint.so_far)
 
 

@@ -1,7 +1,7 @@
 """Which flips leave the images' meaning alone, as told by a network that was trained without any."""
 
 import numpy as np
-from scipy.special import entr
+import torch
 from torch import Tensor, nn
 
 from bench.stats.calibration import image_weights
@@ -28,7 +28,8 @@ def kept_when_flipped(model: nn.Module, loss: float, inputs: RowSource, task: Ta
     """By value of `flips`: the share of its gain over guessing that it keeps under the flip which that value adds."""
     assert task.validation
     labels, batches = task.validation.labels, Batches(inputs, task.validation.rows, device)
-    guessing = float(entr(np.bincount(labels, image_weights(labels, task.score_balance))).sum())
+    shares = np.bincount(labels, image_weights(labels, task.score_balance))
+    guessing = float(torch.special.entr(torch.from_numpy(shares)).sum())
     if guessing - loss <= LEAST_GAIN * guessing:
         return {}
 

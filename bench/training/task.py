@@ -59,7 +59,7 @@ class Checkpoint:
 
     so_far: Fitted
     states: bytes
-    """Of the network and its optimisers, by `torch.save`."""
+    """Of the network and its optimiser, by `torch.save`."""
 
 
 def steps_an_epoch(images: int, batch_size: int) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
 from bench.config.params import Blueprint, Extractor, Shape
 from bench.families import FAMILIES, backbones
@@ -81,6 +80,9 @@ class Worker:
 
     @_run.register
     def _probe(self, job: jobs.ProbeBackbone) -> jobs.Probe:
+        # It imports Triton.
+        from torch.utils.flop_counter import FlopCounterMode
+
         extractor, device = self._extractor(job, job.extractor), self._device
         batch = _blank(job.extractor.shape, 3, 6 if device.where.type == "cpu" else 64)
         with FlopCounterMode(display=False) as counter:

@@ -35,7 +35,7 @@ class LocalPool:
         self._settings = device, precision
         self._seats: list[_Seat] = []
         if START_METHOD == "forkserver":
-            start_fork_server(["bench.workers.fork_server"])
+            start_fork_server(["bench.workers.preload"])
         else:
             self._seats = [self._seat(slot) for slot in range(self._count)]
 

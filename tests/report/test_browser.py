@@ -33,7 +33,7 @@ def open_on_a_phone(browser, file):
     return page
 
 
-def test_the_report_of_a_real_study(browser, tmp_path):
+def test_the_report_of_a_real_study(browser, tmp_path, brief_trials):
     bench.run_study(study="cracks-demo", trials=4, family="cnn", results=tmp_path, tracking_uri="off")
     folder = StudyFolder.existing(tmp_path, "cracks-demo")
     page = open_on_a_phone(browser, folder.report)

@@ -3,6 +3,7 @@
     python tests/speed/record_curves.py SUITE
 
 SUITE has a folder for each dataset, of which only `train/` is read. Every dataset gets the same networks.
+Seconds are predicted from operations, for one core in float32, so a GPU can do the recording.
 """
 
 import argparse
@@ -31,8 +32,8 @@ from bench.training.task import Rows, Task
 TABLE = HERE / "curves.csv"
 SPACE = read_study_file(find_study_file(None)).spaces["cnn"]
 VARIED = [name for name in SPACE.searched if name not in ("epochs", "flips")]
-RUNGS, NETWORKS, IMAGES, MOST_VALIDATION = (0.5, 1.5, 4.5), 28, 600, 200
-CNN, CPU = FAMILIES["cnn"], Device.choose("cpu", "float32")
+RUNGS, NETWORKS, IMAGES, MOST_VALIDATION = (0.5, 1.5, 4.5), 48, 600, 200
+CNN = FAMILIES["cnn"]
 
 
 def networks() -> list[Params]:
@@ -46,7 +47,7 @@ def record(folder: Path) -> list[dict]:
     prepare_process()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    dataset = load_dataset(folder / "train")
+    dataset, device = load_dataset(folder / "train"), Device.choose("auto", "float32")
     rows = stratified_sample(dataset, np.arange(len(dataset.labels)), IMAGES, 0)
     held = stratified_sample(dataset, rows, min(MOST_VALIDATION, int(0.4 * len(rows))), 1)
     training, validation = (Rows(part, dataset.labels[part]) for part in (np.setdiff1d(rows, held), held))
@@ -67,13 +68,13 @@ def record(folder: Path) -> list[dict]:
         )
         torch.manual_seed(seed)
         model = CNN.builder().build(blueprint(params))
-        return train(model, params, pixels, task, CPU), model, pixels, task
+        return train(model, params, pixels, task, device), model, pixels, task
 
     def sized(params):
         return params.changed(image_size=min(params.image_size, max(dataset.native_size)))
 
     outcome, model, pixels, task = fit(sized(CNN.pilot(SPACE)), 2, 0)
-    kept = kept_when_flipped(model, outcome.scores.loss, pixels, task, CPU)
+    kept = kept_when_flipped(model, outcome.scores.loss, pixels, task, device)
     settled = CNN.settled_by(SPACE, [kept] if kept else [])
     print(folder.name, {flips: round(share, 2) for flips, share in kept.items()}, settled, flush=True)
 
@@ -86,7 +87,8 @@ def record(folder: Path) -> list[dict]:
         for rung, seconds in enumerate(RUNGS):
             outcome = fit(params, seconds * scale, number, may_resume=True, resume=checkpoint)[0]
             checkpoint = outcome.checkpoint
-            row |= {f"loss_{rung}": round(outcome.scores.loss, 4), f"seconds_{rung}": round(outcome.seconds, 2)}
+            cost = len(outcome.history) * a_round(params)
+            row |= {f"loss_{rung}": round(outcome.scores.loss, 4), f"seconds_{rung}": round(cost, 2)}
         table.append(row)
     return table
 

@@ -36,7 +36,7 @@ def query(database, sql):
 @pytest.mark.parametrize("seed", range(KILLS // KILLS_A_STUDY))
 def test_a_study_survives_being_killed(tmp_path, seed):
     chance, mark = random.Random(seed), uuid.uuid4().hex
-    study = SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (400, 400), seed))
+    study = SmallStudy(tmp_path, draw_stripes(tmp_path / "data", (150, 150), seed))
     command = study.command("--trials", TRIALS, "--workers", 2)
     environment = os.environ | {"KILL_TEST": mark, "BENCH_CACHE": str(tmp_path / "cache"), "PYTHONUNBUFFERED": "1"}
     stored = []

@@ -5,8 +5,7 @@ import pytest
 import bench
 
 
-def test_a_few_trials_on_cracks_classify_unseen_patches(real_data, tmp_path, monkeypatch):
-    monkeypatch.setattr("bench.schedule.planner.NOMINAL_TRIAL_SECONDS", 2)
+def test_a_few_trials_on_cracks_classify_unseen_patches(real_data, tmp_path, brief_trials):
     bench.run_study("cracks", trials=1, family="cnn", baselines=False, results=tmp_path, tracking_uri="off", quiet=True)
     files = sorted((real_data / "cracks-extra").glob("*/*"))
     predictions = bench.load_model(tmp_path / "cracks/best").predict(files)
@@ -14,7 +13,7 @@ def test_a_few_trials_on_cracks_classify_unseen_patches(real_data, tmp_path, mon
 
 
 @pytest.mark.slow
-def test_a_few_trials_on_digits_beat_the_recipe(real_data, tmp_path):
+def test_a_few_trials_on_digits_beat_the_recipe(real_data, tmp_path, brief_trials):
     summary = bench.run_study(
         "digits", limit=800, trials=2, family="cnn", results=tmp_path, tracking_uri="off", quiet=True
     )

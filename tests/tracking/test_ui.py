@@ -83,7 +83,7 @@ def page():
 
 
 @pytest.mark.slow
-def test_the_trials_of_a_real_study_can_be_compared_in_a_browser(page, tmp_path):
+def test_the_trials_of_a_real_study_can_be_compared_in_a_browser(page, tmp_path, brief_trials):
     bench.run_study(study="cracks-demo", trials=4, family="cnn", limit=120, results=tmp_path)
     with ui(tmp_path) as (_, _, link):
         page.goto(link)

@@ -63,6 +63,9 @@ def test_mps_keeps_its_compiled_graphs_unless_memory_is_short(monkeypatch, held,
 
 
 @pytest.mark.slow
-def test_a_worker_does_not_import_matplotlib():
-    program = "import sys, bench.workers.preload; sys.exit('matplotlib' in sys.modules)"
+def test_a_worker_imports_neither_matplotlib_nor_a_compiler():
+    program = (
+        "import sys, bench.workers.preload; from tests.training.test_loop import fit; fit(epochs=1); "
+        "sys.exit(any(name in sys.modules for name in ['matplotlib', 'triton', 'torch._dynamo']))"
+    )
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0

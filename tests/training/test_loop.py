@@ -1,3 +1,4 @@
+import copy
 import time
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from bench.training import batches
 from bench.training.augment import augment
 from bench.training.device import Device
 from bench.training.loop import _draw_epoch, train
-from bench.training.optimiser import optimisers_for, orthogonalised
+from bench.training.optimiser import Optimiser, orthogonalised
 from bench.training.schedule import Schedule
 from bench.training.task import Rows, Task
 from tests.networks import build_network
@@ -99,8 +100,22 @@ def test_muon_evens_out_singular_values_and_takes_only_normalised_filters():
     before, after = (torch.linalg.svdvals(matrix) for matrix in (skewed, orthogonalised(skewed)))
     assert before[0] / before[-1] > 8 and after[0] / after[-1] < 2
     layers = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Conv2d(2, 2, 3))
-    _, muon = optimisers_for(layers, CnnParams(optimiser="muon"))
-    assert [id(one) for one in muon.param_groups[0]["params"]] == [id(layers[0].weight)]
+    assert [id(one) for one in Optimiser(layers, CnnParams(optimiser="muon")).filters] == [id(layers[0].weight)]
+
+
+def test_adamw_steps_as_torchs_own():
+    ours = nn.Linear(3, 2)
+    theirs = copy.deepcopy(ours)
+    optimiser = Optimiser(ours, CnnParams(weight_decay=0.1))
+    reference = torch.optim.AdamW(
+        [{"params": theirs.weight}, {"params": theirs.bias, "weight_decay": 0}], 0.01, weight_decay=0.1
+    )
+    for batch in torch.randn(4, 5, 3):
+        (ours(batch).square().sum() + theirs(batch).square().sum()).backward()
+        optimiser.step(0.01)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_a_paced_training_anneals_by_its_deadline(monkeypatch):

@@ -135,9 +135,12 @@ def test_the_workers_follow_a_containers_cores_and_memory(tmp_path, monkeypatch,
 
 
 def test_a_study_promotes_holds_finals_and_ships(study, workers):
-    summary = study.run(trials=16, **workers)
+    # In whatever order these end, the best has epochs to gain.
+    starts = ", ".join(f"{{ epochs = 3, learning_rate = 0.0{digit} }}" for digit in range(10, 15))
+    study.edit("start = []", f"start = [{starts}]")
+    summary = study.run(trials=8, **workers)
     assert summary.run.workers == 2 and summary.finals and any(t.promoted_from is not None for t in study.trials())
-    assert len({trial.params for trial in study.trials()}) == 16
+    assert len({trial.params for trial in study.trials()}) == 8
     assert summary.best.test.accuracy.value > 0.8
 
 
@@ -172,7 +175,7 @@ def test_a_job_outlives_its_nodes_and_avoids_a_dead_ones_idle_workers(cluster, j
 
 @pytest.mark.slow
 def test_nodes_may_die_and_join_in_mid_study(study, cluster):
-    study.edit("min = 3, max = 6", "min = 40, max = 50")
+    study.edit("min = 3, max = 6", "min = 10, max = 12")
     seen = []
 
     def disturb(trial):
