@@ -1,5 +1,6 @@
 """AdamW, and Muon for the filters that BatchNorm follows."""
 
+from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -72,13 +73,15 @@ def _muon_step(weight: Tensor, gradient: Tensor, momentum: Tensor, rate: float) 
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """With its singular values moved toward 1."""
+    """With its singular values moved toward 1. Filters make wide matrices, so it iterates on the small Gram matrix."""
     linear, cubic, quintic = NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
+    gram, factors = matrix @ matrix.T, list[Tensor]()
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        factors.append(torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic))
+        factors[-1].diagonal().add_(linear)
+    return reduce(torch.matmul, factors) @ matrix
 
 
 def _normalised_filters(model: nn.Module) -> list[nn.Parameter]:

@@ -10,8 +10,9 @@ from pydantic import Field
 
 from bench.config.params import Blueprint, Params
 from bench.config.space import Range, Space, Values, contains, is_searched
-from bench.families.family import Size, TrainedByLoop, head_size
+from bench.families.family import Size, TrainedByLoop, Work, head_size
 from bench.training.settings import NetworkParams
+from bench.training.task import steps_an_epoch
 
 HARMLESS = 0.8
 """A flip is, if a pilot keeps this share of its gain over guessing."""
@@ -90,6 +91,14 @@ class Cnn(TrainedByLoop):
             weights, per_channel = 9 * conv.inputs * conv.outputs, 2 if params.normalisation == "batch" else 1
             parts.append((weights + per_channel * conv.outputs, weights * conv.area, conv.outputs * conv.area, 1))
         return Size(*map(sum, zip(*parts, strict=True)))
+
+    def work(self, params: Any, size: Size, train: int, validation: int) -> Work:
+        """Muon's products grow with the cube of the width, and in a deep network outweigh the convolutions."""
+        work = super().work(params, size, train, validation)
+        convs = params.plan_convs(1)[0] if (params.optimiser, params.normalisation) == ("muon", "batch") else []
+        a_step = sum(9 * conv.outputs**2 * (2 * conv.inputs + conv.outputs) for conv in convs)
+        steps = params.epochs * steps_an_epoch(train, params.batch_size)
+        return work._replace(multiplies=work.multiplies + steps * a_step)
 
     def builder(self) -> Any:
         from bench.families.cnn.network import CnnBuilder
