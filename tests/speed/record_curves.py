@@ -32,7 +32,7 @@ from bench.training.task import Rows, Task
 TABLE = HERE / "curves.csv"
 SPACE = read_study_file(find_study_file(None)).spaces["cnn"]
 VARIED = [name for name in SPACE.searched if name not in ("epochs", "flips")]
-RUNGS, NETWORKS, IMAGES, MOST_VALIDATION = (0.5, 1.5, 4.5), 48, 600, 200
+RUNGS, NETWORKS, IMAGES, MOST_VALIDATION = (0.5, 1.5, 4.5), 28, 600, 200
 CNN = FAMILIES["cnn"]
 
 
