@@ -1,6 +1,7 @@
 """Random changes to a whole batch at once, on its device."""
 
 import math
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -29,12 +30,18 @@ def augment(images: Tensor, params: NetworkParams) -> Tensor:
     along_y = torch.stack([-slant.sin() * height, slant.cos() * height], dim=1)
     origin = torch.stack([shift_x, shift_y], dim=1) * (2 * params.shift)
 
-    # Two broadcast sums are several times quicker than `affine_grid`'s matrix product.
-    rows, columns = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=images.device) for n in images.shape[-2:])
-    across = (columns[:, None] * along_x[:, None] + origin[:, None]).flatten(1)
-    down = (rows[:, None] * along_y[:, None]).repeat(1, 1, len(columns))
-    grid = (down + across[:, None]).view(-1, len(rows), len(columns), 2)
+    grid = (torch.cat([along_x, along_y, origin], dim=1) @ _grid_basis(*images.shape[-2:], images.device)).view(
+        len(images), *images.shape[-2:], 2
+    )
     images = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
     if params.brightness:
         images.mul_((1 + gain * params.brightness).view(-1, 1, 1, 1)).clamp_(max=255)
     return images
+
+
+@cache
+def _grid_basis(height: int, width: int, device: torch.device) -> Tensor:
+    """Makes all of a batch's grids one matrix product, many times quicker than `affine_grid`'s batch of them."""
+    rows, columns = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=device) for n in (height, width))
+    y, x = torch.cartesian_prod(rows, columns).T
+    return torch.kron(torch.stack([x, y, torch.ones_like(x)]), torch.eye(2, device=device))
