@@ -139,7 +139,9 @@ class Worker:
         )
         loss = outcome.scores.loss if outcome.scores else -math.inf
         kept = outcome.state == "complete" and loss < job.keep_weights_below
-        flipped = kept_when_flipped(model, loss, inputs, job.task, device) if job.tries_flips and outcome.scores else {}
+        flipped = {}
+        if job.tries_flips and outcome.logits is not None:
+            flipped = kept_when_flipped(model, outcome.logits, inputs, job.task, device)
         return jobs.Trained(outcome, timing, builder.save(model) if kept else None, flipped)
 
     @_run.register

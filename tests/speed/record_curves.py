@@ -74,7 +74,7 @@ def record(folder: Path) -> list[dict]:
         return params.changed(image_size=min(params.image_size, max(dataset.native_size)))
 
     outcome, model, pixels, task = fit(sized(CNN.pilot(SPACE)), 2, 0)
-    kept = kept_when_flipped(model, outcome.scores.loss, pixels, task, device)
+    kept = kept_when_flipped(model, outcome.logits, pixels, task, device)
     settled = CNN.settled_by(SPACE, [kept] if kept else [])
     print(folder.name, {flips: round(share, 2) for flips, share in kept.items()}, settled, flush=True)
 

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from torch import nn
+
+from bench.training.device import Device
+from bench.training.symmetry import kept_when_flipped
+from bench.training.task import Rows, Task
+
+
+class TopRow(nn.Module):
+    """Its logits are the two channels of the top left pixel."""
+
+    def forward(self, images):
+        return images[:, :, 0, 0]
+
+
+def kept(repeats):
+    """The top left misleads on one image in ten, and the top right on two. The bottom row is blank."""
+    labels = np.arange(20) % 2
+    pixels = np.zeros((20, 2, 2, 2), np.uint8)
+    for column, misleading in enumerate((2, 4)):
+        pixels[np.arange(20), 0, column, labels ^ (np.arange(20) < misleading)] = 2
+    rows = Rows(np.tile(np.arange(20), repeats), np.tile(labels, repeats))
+    logits, task = pixels[rows.rows, 0, 0].astype(np.float32), Task(train=rows, validation=rows, seed=0)
+    return kept_when_flipped(TopRow(), logits, pixels, task, Device.choose("cpu", "float32"))
+
+
+def test_few_images_get_the_benefit_of_the_doubt_but_a_ruinous_flip_does_not():
+    few, many = kept(1), kept(500)
+    # The gains are log 2 less the entropies of 0.1 and 0.2.
+    assert many["horizontal"] == pytest.approx(0.193 / 0.368, abs=0.02) and many["all"] == pytest.approx(1)
+    assert few["horizontal"] > many["horizontal"] + 0.1 and few["both"] < 0.3
