@@ -17,6 +17,7 @@ import optuna
 from measuring import HERE, read_csv
 from scipy.stats import rankdata, ttest_1samp
 
+import bench.families  # noqa: F401 (registers the parameter types)
 from bench.config.params import Params
 from bench.config.study_file import find_study_file, read_study_file
 from bench.schedule.evidence import Standing, Tried
