@@ -186,6 +186,9 @@ class Planner:
                 finalists.append(quote)
             elif not finalists:
                 break
+        # Finals of one decide nothing, and are not worth time that its last fit could use.
+        if self.uses_clock and len(finalists) == 1 and finalists[0].last_fit > self.core_seconds:
+            finalists = []
         plans = [self._plan(finalists, *each, 1.0) for each in FOLDS_AND_REPEATS]
         if self.uses_clock:
             shares = (policy.promotion ** (-tenths / 10) for tenths in range(1, 11))

@@ -188,9 +188,10 @@ class Search:
         sampler, adapt = self._samplers[step.family], partial(self._adapt, rung=step.rung)
         if step.family in self._exhausted:
             return False
-        # A space may hold nothing that fits the rung; then a trial is taken if it fits the time at all.
-        params = sampler.next_start(adapt) or sampler.next_sample(adapt)
-        if params := params or sampler.next_sample(partial(adapt, lenient=True)):
+        # A start need only fit the time: whatever fits the rung in its place is likely a worse network.
+        # So need a sample, if the space holds nothing that fits the rung.
+        lenient = partial(adapt, lenient=True)
+        if params := sampler.next_start(lenient) or sampler.next_sample(adapt) or sampler.next_sample(lenient):
             return self._start(params, step.rung)
         self._exhausted.add(step.family)
         return False

@@ -9,6 +9,7 @@ Our starts are chosen on the other datasets. The ratios are geometric means over
 
 import argparse
 import itertools
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -29,6 +30,8 @@ from bench.store.optuna_trials import distribution
 from bench.store.records import Trial
 
 FULL_TRAININGS, STARTS, TOP = 12, 5, 2
+SHARES = np.linspace(0, 1.5, 301)
+"""The moments that are looked at, in times the budget."""
 SPACE = read_study_file(find_study_file(None)).spaces["cnn"]
 VARIED = {name: domain for name, domain in SPACE.searched.items() if name not in ("epochs", "flips")}
 
@@ -134,6 +137,11 @@ def best_so_far(curves, trainings, moments):
     return best
 
 
+def mean_loss(method, seeds, curves, starts):
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return np.mean([best_so_far(curves, method(curves, seed, starts), SHARES * curves.budget) for seed in seeds], 0)
+
+
 def summary(ratios):
     if np.ptp(ratios) == 0:
         return f"{ratios[0]:.2f}"
@@ -146,16 +154,16 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=200)
     seeds, suite = range(parser.parse_args().seeds), dict(read_curves())
     ranks = {name: rankdata(curves.losses[:, TOP]) for name, curves in suite.items()}
-    shares, goals, times = np.linspace(0, 1.5, 301), {}, {}
+    starts = [np.argsort(sum(ranks.values()) - ranks[name])[:STARTS] for name in suite]
+    goals, times = {}, {}
     for label, method in METHODS.items():
+        with ProcessPoolExecutor() as pool:
+            losses = list(pool.map(partial(mean_loss, method, seeds), suite.values(), starts))
         times[label], finals = [], []
-        for name, curves in suite.items():
-            starts = np.argsort(sum(rank for other, rank in ranks.items() if other != name))[:STARTS]
-            runs = [best_so_far(curves, method(curves, seed, starts), shares * curves.budget) for seed in seeds]
-            loss = np.mean(runs, axis=0)
-            finals.append(loss[shares <= 1][-1] / goals.setdefault(name, loss[shares <= 1][-1]))
+        for name, loss in zip(suite, losses, strict=True):
+            finals.append(loss[SHARES <= 1][-1] / goals.setdefault(name, loss[SHARES <= 1][-1]))
             # One that never gets there counts as the longest time that is replayed.
-            times[label].append(min(shares[loss <= goals[name]], default=shares[-1]))
+            times[label].append(min(SHARES[loss <= goals[name]], default=SHARES[-1]))
         against = ", ".join(f"{summary(np.divide(times[label], times[peer]))} of {peer}'s" for peer in [*times][:2])
         print(
             f"{label}: time {against}; final loss {summary(finals)}; by dataset {np.round(times[label], 2)}", flush=True
