@@ -54,6 +54,8 @@ class Quote:
     """Once, as in the trial, on all of the search's images."""
     is_elastic: bool = True
     """Fewer rounds make that cheaper."""
+    one_round: float = 0.0
+    """Its share of the training, which can be no shorter."""
     last_fit: float
     """All that it could use, with the pixels or features that it lacks."""
     least_test: float

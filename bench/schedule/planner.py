@@ -198,7 +198,8 @@ class Planner:
     def _plan(self, finalists: list[Quote], folds: int, repeats: int, rounds_share: float) -> FinalsPlan:
         ends = [0.0] * self.workers
         for quote in finalists:
-            seconds = quote.training * (rounds_share if quote.is_elastic else 1) * (folds - 1) / folds
+            share = max(rounds_share, quote.one_round) if quote.is_elastic else 1
+            seconds = quote.training * share * (folds - 1) / folds
             for _ in range(folds * repeats):
                 heapq.heapreplace(ends, ends[0] + seconds + SECONDS_TO_START_A_FOLD)
         return FinalsPlan(finalists, folds, repeats, max(ends), rounds_share)

@@ -24,6 +24,8 @@ from bench.workers.downloads import Unavailable, failed
 from bench.workers.features import Steps
 from bench.workers.pool import JobFailed
 
+SECONDS_TO_LOAD = 3.0
+"""To import timm and time a backbone. A shorter search would only wait for it."""
 RUNS_OF_A_FINALIST = 4.5
 """Its trial, its folds and its last fit."""
 IMAGES_WANTED, IMAGES_WANTED_A_CLASS = 2500, 40
@@ -57,6 +59,11 @@ class BackboneChoice:
         self.offered_at: float | None = None
         """When features last became ready."""
         self._end_of_search = costs.budget.deadline
+        is_optional = has_rival and not (self._used or inherited)
+        if is_optional and POLICY.search_share * costs.budget.seconds_left < SECONDS_TO_LOAD:
+            for backbone in self._backbones:
+                self._leave_out(backbone, note("no_time"))
+            self._backbones = []
         for backbone in self._backbones:
             self._features.download(backbone)
         self._steps = self._choose()

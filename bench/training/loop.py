@@ -102,6 +102,10 @@ def train(
             so_far = replace(outcome, history=[*outcome.history], seconds=time.perf_counter() - counter)
             outcome.checkpoint = _checkpoint(so_far, model, optimiser)
 
+    if task.validation and held_out and outcome.state == "complete" and outcome.logits is None:
+        # The clock ended an unwatched training before its last epoch.
+        outcome.logits = outputs(model, held_out, device)
+        outcome.scores = score_logits(outcome.logits, task.validation.labels, task.score_balance, task.positive)
     if kept_weights:
         model.load_state_dict(kept_weights)
     device.synchronise()

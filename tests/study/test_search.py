@@ -91,7 +91,9 @@ def test_a_continued_study_grows_its_training_sample_and_keeps_its_validation_im
 
 def test_the_default_mode_ranks_both_families_under_a_clock(study):
     study.edit('families = ["cnn"]', "")
+    study.edit('flips = "horizontal"\n', "")
     study.append(BACKBONE + "fine_tune = []")
     summary = study.run(time=600, trials=10, workers=2)
+    assert {trial.params.flips for trial in study.trials() if trial.params.family == "cnn"} == {"both"}
     assert {entry.params.family for entry in summary.finalists} == {"cnn", "pretrained"}
     assert len(summary.finalists) >= 3 and summary.best.test.accuracy.value > 0.8

@@ -1,6 +1,7 @@
 import copy
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -126,6 +127,16 @@ def test_a_paced_training_anneals_by_its_deadline(monkeypatch):
     _, outcome = fit(replace(TASK, validation=None, deadline=30, paced=True), epochs=1000, schedule="one_cycle")
     assert outcome.state == "complete" and len(outcome.history) == 10
     assert outcome.history[-1].learning_rate < 0.01 * 0.01
+
+
+@pytest.mark.parametrize("deadline", [30, 31, 32])
+def test_an_unwatched_training_that_the_clock_ends_is_scored(monkeypatch, deadline):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(
+        "bench.training.loop.time", SimpleNamespace(time=ticks.__next__, perf_counter=time.perf_counter)
+    )
+    _, outcome = fit(replace(TASK, watched=False, deadline=deadline, paced=True), epochs=1000, schedule="cool_down")
+    assert outcome.scores and len(outcome.logits) == len(TASK.validation.rows)
 
 
 def test_a_training_within_one_tick_of_the_clock_still_takes_time(monkeypatch):
