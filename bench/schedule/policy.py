@@ -1,4 +1,4 @@
-"""Every number that decides how a study's time is spent. docs/search.md says how they were chosen."""
+"""Every number that decides how a study's time is spent. docs/search.md gives their rules."""
 
 from dataclasses import dataclass
 
