@@ -1,0 +1,25 @@
+"""Matrix products in 8 bits, which is where a transformer spends its time."""
+
+import math
+import tempfile
+from pathlib import Path
+
+import onnx
+
+
+def is_mostly_products(model: onnx.ModelProto) -> bool:
+    """By its weights. Convolutions gain nothing from this kind of quantisation."""
+    factors = {node.input[1] for node in model.graph.node if node.op_type == "MatMul"}
+    sizes = {weight.name: math.prod(weight.dims) for weight in model.graph.initializer}
+    return 2 * sum(size for name, size in sizes.items() if name in factors) > sum(sizes.values())
+
+
+def with_int8_products(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Each product takes one scale over its whole input, so the result must be run on one image at a time."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch) / "int8.onnx"
+        # Without VNNI, sums of full 8-bit weights saturate.
+        quantize_dynamic(model, file, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+        return onnx.load(file)
