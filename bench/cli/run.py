@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     aim("--positive", metavar="CLASS", help="the class to catch")
     aim("--min-recall", type=float, metavar="0.99", help="choose the threshold that catches this share of it")
     aim("--max-latency-ms", type=float, metavar="MS", help="the most that one image may take")
+    aim("--max-size-mb", type=float, metavar="MB", help="the most that the model's ONNX file may take")
     aim("--max-params", type=int, metavar="N", help="the most parameters that a network may have")
     aim("--tolerance", type=float, metavar="POINTS", help="how far behind the fastest pick may be (default: 1)")
 

@@ -36,6 +36,7 @@ class Options(Frozen):
     min_recall: float | None = None
     max_latency_ms: float | None = None
     max_params: int | None = None
+    max_size_mb: float | None = None
     tolerance: float | None = None
 
     family: str | None = None

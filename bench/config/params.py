@@ -9,6 +9,8 @@ from bench.config.validation import Frozen
 from bench.system.errors import UserError
 
 CORE_PARAMETERS = ("conv_layers", "dense_layers", "layer_size", "learning_rate", "epochs")
+MOST_OBLONG = 4
+MOST_MEMBERS = 16
 
 
 class Shape(NamedTuple):
@@ -22,15 +24,32 @@ class Shape(NamedTuple):
         """Of a square as large."""
         return math.sqrt(self.height * self.width)
 
+    @classmethod
+    def of(cls, side: int, aspect_ratio: float, step: int = 1) -> Shape:
+        """With about the area of a square. Unless it is that square, its sides are multiples of `step`."""
+        if aspect_ratio == 1:
+            return cls(side, side)
+        return cls(*(max(4, step, step * round(side * aspect_ratio**power / step)) for power in (-0.5, 0.5)))
+
+    def within(self, longest: int) -> Shape:
+        return Shape(min(self.height, longest), min(self.width, longest))
+
     def __str__(self) -> str:
         return f"{self.height}px" if self.height == self.width else f"{self.width}×{self.height}px"
 
 
 class Extractor(NamedTuple):
-    """A published backbone at one input shape. Its features are computed once, and cached."""
+    """A published backbone at one input shape and depth. Its features are computed once, and cached."""
 
     backbone: str
     shape: Shape
+    depth: int = 0
+    """The stages or blocks that are kept. 0 is the whole backbone, with the features of format version 1."""
+
+    @property
+    def one_pass(self) -> tuple[str, Shape, bool]:
+        """Those that agree in this get their features together, for the cost of the deepest."""
+        return self.backbone, self.shape, self.depth == 0
 
 
 class Params(Frozen):
@@ -38,6 +57,8 @@ class Params(Frozen):
 
     family: str
     image_size: int = Field(64, ge=4, le=1024)
+    aspect_ratio: float = Field(1.0, ge=1 / MOST_OBLONG, le=MOST_OBLONG)
+    """Width over height."""
 
     types: ClassVar[dict[str, type[Params]]] = {}
     """By family. The first is that of baselines."""
@@ -47,16 +68,19 @@ class Params(Frozen):
     """The flag of a trial that refines the family's best, and is not sampled. Also their list in a study file."""
     naming_field: ClassVar[str | None] = None
     """The one that puts a row of `--only` in this family."""
+    later_fields: ClassVar[frozenset[str]] = frozenset()
+    """Those that in format version 1 were only another family's."""
 
     @staticmethod
     def of(values: Any) -> Any:
-        """Format version 1 and `--only` give every family's fields, and those of the others are dropped."""
+        """Format version 1 gives every family's fields, and those of the others are dropped."""
         if not isinstance(values, dict):
             return values
         if (kind := Params.types.get(values["family"])) is None:
             raise UserError(f"There is no family '{values['family']}': the families are {', '.join(Params.types)}.")
         foreign = Params.all_fields().keys() - kind.model_fields.keys()
-        return kind.model_validate({name: value for name, value in values.items() if name not in foreign})
+        dropped = foreign | kind.later_fields if foreign & values.keys() else foreign
+        return kind.model_validate({name: value for name, value in values.items() if name not in dropped})
 
     @staticmethod
     def all_fields() -> dict[str, Any]:
@@ -76,7 +100,7 @@ class Params(Frozen):
 
     @property
     def shape(self) -> Shape:
-        return Shape(self.image_size, self.image_size)
+        return Shape.of(self.image_size, self.aspect_ratio)
 
     @property
     def extractor(self) -> Extractor | None:
@@ -86,6 +110,16 @@ class Params(Frozen):
     @property
     def is_refinement(self) -> bool:
         return bool(self.refinement_field and getattr(self, self.refinement_field))
+
+    @property
+    def is_closed_form(self) -> bool:
+        """It is solved and not trained, so it is neither sampled nor lengthened."""
+        return False
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The values that have a bearing on it."""
+        return self.model_dump()
 
     @property
     def frozen_extractor(self) -> Extractor | None:

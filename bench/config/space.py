@@ -1,7 +1,9 @@
 """The values that each parameter of a family may take."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 
+from bench.config.params import MOST_OBLONG
 from bench.config.validation import Frozen
 
 Value = bool | int | float | str
@@ -32,6 +34,11 @@ def ends_or_choices(domain: Domain) -> list[Value]:
     return [domain.min, domain.max] if isinstance(domain, Range) else list(domain)
 
 
+def every_value(domain: Domain) -> list[Value]:
+    """Of choices, or of a range of whole numbers."""
+    return list(range(int(domain.min), int(domain.max) + 1)) if isinstance(domain, Range) else list(domain)
+
+
 def nearest(domain: Domain, value: Value) -> Value:
     if contains(domain, value):
         return value
@@ -59,6 +66,22 @@ class Space:
     """What a row of `--only` takes in place of the search's defaults."""
     stated: frozenset[str] = frozenset()
     """The parameters that a user's own file sets."""
+    keeps_shape: bool = False
+    """Its `aspect_ratio` is to be the data's."""
+    stronger: tuple[str, ...] = ()
+    """Backbones that are fetched only if there is time for them, once the others have been tried."""
+
+    def shaped_like(self, size: tuple[int, int]) -> Space:
+        """For images of this width and height."""
+        if not self.keeps_shape:
+            return self
+        ratio = round(min(max(size[0] / size[1], 1 / MOST_OBLONG), MOST_OBLONG), 2)
+        return replace(self, domains=self.domains | {"aspect_ratio": (ratio,)}, keeps_shape=False)
+
+    def largest_size(self, size: tuple[int, int]) -> int:
+        """The `image_size` beyond which such images would only be enlarged."""
+        is_square = self.domains.get("aspect_ratio", (1.0,)) == (1.0,)
+        return max(size) if is_square else round(math.sqrt(math.prod(size)))
 
     @property
     def searched(self) -> dict[str, Domain]:

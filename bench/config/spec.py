@@ -1,5 +1,6 @@
 """The study file as validated, frozen types."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,8 +42,17 @@ class AimSpec(Frozen):
     min_recall: float | None = Field(None, gt=0, le=1)
     max_latency_ms: float | None = Field(None, gt=0)
     max_params: int | None = Field(None, gt=0)
+    max_size_mb: float | None = Field(None, gt=0, exclude_if=lambda size: size is None)
     tolerance: float = Field(1.0, ge=0, le=100)
     """In points."""
+
+    @property
+    def most_parameters(self) -> float:
+        """Each takes four bytes of the file."""
+        return min(self.max_params or math.inf, (self.max_size_mb or math.inf) * 1e6 / 4)
+
+    def admits(self, milliseconds: float, megabytes: float | None) -> bool:
+        return milliseconds <= (self.max_latency_ms or math.inf) and (megabytes or 0) <= (self.max_size_mb or math.inf)
 
     def positive_among(self, classes: Sequence[str]) -> int | None:
         return None if self.positive is None else classes.index(self.positive)
@@ -74,6 +84,7 @@ class Spec:
     time: str | float | None
     sampler: Literal["tpe", "random"]
     pruning: bool
+    committee: int
     data: DataSpec
     aim: AimSpec
     families: tuple[str, ...]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from bench.config.params import Params
+from bench.config.params import MOST_MEMBERS, Params
 from bench.config.space import Domain, Range, Space, Value, Values
 from bench.config.spec import AimSpec, DataSpec, PublishedSpec, Recipe, Spec
 from bench.config.validation import Frozen, require_known_keys, validated
@@ -24,6 +24,7 @@ class _Document(Frozen):
     families: list[str] | None = Field(None, min_length=1)
     sampler: Literal["tpe", "random"] = "tpe"
     pruning: bool = True
+    committee: int = Field(2, ge=1, le=MOST_MEMBERS)
     data: Table = {}
     aim: Table = {}
     baseline: list[Table] = []
@@ -57,6 +58,7 @@ def read_study_file(file: Path) -> Spec:
         time=document.time,
         sampler=document.sampler,
         pruning=document.pruning,
+        committee=document.committee,
         data=data.changed(**paths),
         aim=validated(AimSpec, document.aim, f"{file}, [aim]"),
         families=tuple(dict.fromkeys(document.families or defaults)),
@@ -89,18 +91,31 @@ def _read(file: Path) -> tuple[_Document, dict[str, Table]]:
 def _space(family: str, defaults: Table, own: Table, file: Path) -> Space:
     kind, table, where = Params.types[family], defaults | own, f"{file}, [{family}]"
     [listed] = _changes(kind, [table.pop("only", {})], kind.settable(), f"{where}, only")
+    stronger = _stronger(kind, table.pop("stronger", []), own, where) if kind.naming_field else ()
     lists = {"start": kind.settable()} | ({kind.refinement_field: kind.settable(True)} if kind.refinement_field else {})
     require_known_keys(table, kind.settable() | set(lists), where)
     table = table | {"image_size": table.get("image_size", kind.model_fields["image_size"].default)}
     domains = {name: _domain(kind, name, entry, where) for name, entry in table.items() if name not in lists}
-    if (name := kind.naming_field) and (isinstance(domains["image_size"], Range) or domains[name] == ("",)):
-        raise UserError(f"{where}: image_size and {name} each take a value or a list, such as [112, 224].")
+    has_range = any(isinstance(domains.get(name), Range) for name in ("image_size", "aspect_ratio"))
+    if (name := kind.naming_field) and (has_range or domains[name] == ("",)):
+        raise UserError(f"{where}: image_size, aspect_ratio and {name} each take a value or a list, like [112, 224].")
     starts, *refinements = (_changes(kind, table.get(key, []), keys, f"{where}, {key}") for key, keys in lists.items())
     stated = frozenset(() if file in shipped_studies().values() else own.keys() & domains.keys())
     if "only" not in own:
         chosen = {*own, *(starts[0] if starts and "start" in own else ())}
         listed = {name: value for name, value in listed.items() if name not in chosen}
-    return Space(family, domains, starts, next(iter(refinements), []), listed, stated)
+    # In a file that gives only `image_size`, that is the side of a square.
+    keeps_shape = not {"image_size", "aspect_ratio"} & stated
+    return Space(family, domains, starts, next(iter(refinements), []), listed, stated, keeps_shape, stronger)
+
+
+def _stronger(kind: type[Params], names: object, own: Table, where: str) -> tuple[str, ...]:
+    """Those of the defaults go only with the default backbones."""
+    assert kind.naming_field
+    if kind.naming_field in own and "stronger" not in own:
+        return ()
+    listed = names if isinstance(names, list) else [names]
+    return tuple(str(_value(kind, kind.naming_field, name, f"{where}, stronger")) for name in listed)
 
 
 def _changes(kind: type[Params], tables: object, keys: set[str], where: str) -> list[Values]:

@@ -7,7 +7,7 @@ import math
 import shutil
 import statistics
 import zipfile
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ from bench.data.catalogue import Catalogue, apply_grouping, build_catalogue, fin
 from bench.data.files import StoredFile
 from bench.data.inputs import StoredImage
 from bench.data.pixels import PixelStore
-from bench.data.preprocess import UnreadableImage, opened
+from bench.data.preprocess import UnreadableImage, opened, upright_size
 from bench.data.readers.layouts import TableFiles, read_layout
 from bench.data.samples import INFERRED, Columns, Photos, PixelTable, Sample
 from bench.data.scan import LARGE_PIXELS, scan_photos, scan_table
@@ -40,6 +40,9 @@ CACHE_VERSION = f"2, Pillow {PIL.__version__}"
 CATALOGUE_FILE = "catalogue.npz"
 MOST_BYTES_KEPT_OF_SMALL_PHOTOS = 10**9
 """Of more than this, a study seldom trains on all, and those that it needs are quickly decoded again."""
+
+ShapesFor = Callable[[tuple[int, int]], Sequence[Shape]]
+"""From the width and height of a typical photo."""
 
 
 @dataclass(eq=False, repr=False)
@@ -88,7 +91,7 @@ def load_dataset(
     test_path: Path | None = None,
     group_by: str | None = None,
     columns: Columns = INFERRED,
-    shapes: Sequence[Shape] = (),
+    shapes: ShapesFor | None = None,
     only: Collection[str] = (),
     progress: Progress = no_progress,
 ) -> Dataset:
@@ -170,7 +173,7 @@ def _load_photos(
     photos: Photos,
     tests: Photos | None,
     group_by: str | None,
-    shapes: Sequence[Shape],
+    shapes: ShapesFor | None,
     only: Collection[str],
     progress: Progress,
 ) -> Dataset:
@@ -204,18 +207,20 @@ def _load_photos(
     return dataset
 
 
-def _shapes_to_keep(files: Sequence[StoredFile], shapes: Sequence[Shape], entry: Path) -> list[Shape]:
+def _shapes_to_keep(files: Sequence[StoredFile], shapes: ShapesFor | None, entry: Path) -> list[Shape]:
     """None above the photos' own, and no more than half of the cache or of the free disk."""
     native = []
     for file in files[:: max(1, len(files) // 9)] if shapes else []:
         with suppress(UnreadableImage), opened(io.BytesIO(file.read_image())) as image:
-            native.append(image.size)
-    longest = statistics.median_high([max(size) for size in native] or [math.inf])
+            native.append(upright_size(image))
+    if not (shapes and native):
+        return []
+    width, height = (statistics.median_high(lengths) for lengths in zip(*native, strict=True))
     room = min(cache_cap(), shutil.disk_usage(entry).free) // 2
     if all(width * height < LARGE_PIXELS for width, height in native):
         room = min(room, MOST_BYTES_KEPT_OF_SMALL_PHOTOS)
     kept: list[Shape] = []
-    for shape in dict.fromkeys(Shape(*(int(min(length, longest)) for length in shape)) for shape in shapes):
+    for shape in dict.fromkeys(shape.within(max(width, height)) for shape in shapes((width, height))):
         room -= 3 * math.prod(shape) * len(files)
         if room < 0:
             break

@@ -100,6 +100,14 @@ def opened(source: ImageSource, brightness: Brightness = None) -> Iterator[Image
         raise UnreadableImage(reason.splitlines()[0]) from error
 
 
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """The width and height of an opened image, once it is turned as its EXIF says."""
+    with suppress(Exception):  # As in `decode_upright`.
+        if image.getexif().get(0x0112) in (5, 6, 7, 8):
+            return image.height, image.width
+    return image.size
+
+
 def is_deep(image: Image.Image) -> bool:
     return image.mode == "F" or image.mode.startswith("I")
 

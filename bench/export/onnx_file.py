@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from torch import Tensor, nn
 
 from bench.export.agreement import agree
 from bench.predict.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, OnnxRuntime, onnx_metadata
@@ -35,26 +36,38 @@ def add_onnx(folder: Path) -> Classifier:
     description = read_description(folder)
     shape, channels = description.preprocessing.shape, description.preprocessing.channels
     classifier = Classifier(folder, description)
-    graph = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            # The tracing exporter takes a tenth of the time of the torch.export one, so a study can afford it.
-            torch.onnx.export(
-                classifier,
-                (torch.zeros(2, *shape, channels, dtype=torch.uint8),),
-                graph,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=OPSET,
-                input_names=[ONNX_INPUT],
-                output_names=[ONNX_OUTPUT],
-                dynamic_axes={ONNX_INPUT: {0: "batch"}, ONNX_OUTPUT: {0: "batch"}},
-            )
-        except torch.onnx.OnnxExporterError as error:
-            raise UserError(
-                f"{description.architecture} has no ONNX form ({str(error).splitlines()[0]}): "
-                "choose another with --trial, or use its folder with `predict`."
-            ) from error
-    model = onnx.load_from_string(graph.getvalue())
+    try:
+        model = classifier_graph(classifier, (*shape, channels))
+    except torch.onnx.OnnxExporterError as error:
+        raise UserError(
+            f"{description.architecture} has no ONNX form ({str(error).splitlines()[0]}): "
+            "choose another with --trial, or use its folder with `predict`."
+        ) from error
     onnx.helper.set_model_props(model, onnx_metadata(description))
     write_atomically(folder / ONNX_FILE, model.SerializeToString())
     return classifier
+
+
+def classifier_graph(
+    classifier: nn.Module, image: tuple[int, ...], dtype: torch.dtype = torch.uint8
+) -> onnx.ModelProto:
+    any_batch = {name: {0: "batch"} for name in (ONNX_INPUT, ONNX_OUTPUT)}
+    return traced(classifier, torch.zeros(2, *image, dtype=dtype), [ONNX_OUTPUT], any_batch)
+
+
+def traced(module: nn.Module, example: Tensor, outputs: list[str], free: dict[str, dict[int, str]]) -> onnx.ModelProto:
+    """`free` names the axes that may have any length."""
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter takes a tenth of the time of the torch.export one, so a study can afford it.
+        torch.onnx.export(
+            module,
+            (example,),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[ONNX_INPUT],
+            output_names=outputs,
+            dynamic_axes=free,
+        )
+    return onnx.load_from_string(graph.getvalue())

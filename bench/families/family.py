@@ -37,7 +37,7 @@ class Work(NamedTuple):
     parameter_steps: float = 0
     scorings: float = 0
     backbone_passes: float = 0
-    """Each costs what one image's features do."""
+    """Each costs what one image's exact features do."""
 
 
 class Family(Protocol):
@@ -57,12 +57,27 @@ class Family(Protocol):
     def builder(self) -> Builder:
         """Its torch side."""
 
-    def fit_space(self, space: Space, longest_side: int) -> Space:
-        """To the size of the dataset's images."""
+    def fit_space(self, space: Space, largest_size: int) -> Space:
+        """`largest_size` is the `image_size` beyond which the dataset's images would be enlarged."""
         return space
 
-    def extractors(self, space: Space) -> dict[Extractor, Values]:
-        """Those that its trials may use, each with the values that choose it. The strongest backbone comes first."""
+    def backbones(self, space: Space) -> list[str]:
+        """Those that its trials may use, the strongest first."""
+        return []
+
+    def extractors(self, space: Space, backbone: str, stages: int) -> dict[Extractor, Values]:
+        """Of a backbone with so many stages, each with the values that choose it. The smallest come first."""
+        return {}
+
+    def choosing(self, params: Params) -> Values:
+        """The values that choose its extractor."""
+        return {}
+
+    def closed_form(self, space: Space, chosen: Values) -> Params | None:
+        """The trial that judges the `chosen` extractor without training."""
+        return None
+
+    def fixed_in_samples(self, space: Space) -> Values:
         return {}
 
     def refinements(self, space: Space, best: Params, rival: Params | None) -> list[Params]:
@@ -92,6 +107,17 @@ class Family(Protocol):
     def gains_from_more_rounds(self, params: Any) -> bool:
         return False
 
+    def committee(self, params: Any, members: int) -> Params:
+        """So many such networks with their outputs averaged, if the family has committees."""
+        return params
+
+    def joined(self, weights: list[bytes]) -> bytes:
+        """A committee's, from its members'."""
+        return weights[0]
+
+    def separated(self, params: Any, weights: bytes) -> list[bytes]:
+        return [weights]
+
     def fitted_weights(self, params: Params, whole: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The part of a saved model that a fitting gives."""
         head = {name.removeprefix("head."): value for name, value in whole.items() if name.startswith("head.")}
@@ -109,6 +135,9 @@ class TrainedByLoop(Family):
     def lengthened(self, params: NetworkParams, rounds: int) -> Params:
         """A rate that falls all the way learns most."""
         return params.changed(epochs=rounds, cool_down=1.0)
+
+    def gains_from_more_rounds(self, params: NetworkParams) -> bool:
+        return params.is_augmented and params.schedule in ("one_cycle", "cool_down")
 
     def repeated(self, trial: Trial) -> Params:
         """Early stopping becomes the epoch that the trial kept, and a rate cut on plateaus becomes one cycle."""

@@ -24,7 +24,8 @@ def heat_map(classifier: Classifier, pixels: np.ndarray, chosen: int) -> np.ndar
     (gradient,) = torch.autograd.grad(logits[chosen] - logits.mean(), outputs[0])
     maps, weights = as_map(outputs[0].detach()), as_map(gradient)
     # A flattened head weighs each position on its own, which the usual average over positions would erase.
-    if features.numel() != maps.numel():
+    # So does a cut backbone, whose spread over positions is among its features.
+    if features.numel() != maps.numel() and not _is_cut(network):
         weights = weights.mean(dim=(2, 3), keepdim=True)
     evidence = (weights * maps).sum(dim=1)[0]
     # Evidence that is the same everywhere points at nothing.
@@ -32,12 +33,16 @@ def heat_map(classifier: Classifier, pixels: np.ndarray, chosen: int) -> np.ndar
     return (evidence / evidence.max().clamp(min=1e-12)).numpy()
 
 
+def _is_cut(network: Network) -> bool:
+    return bool(getattr(network.body, "depth", 0))
+
+
 def _watched_layer(network: Network) -> tuple[nn.Module, Callable[[Tensor], Tensor]]:
     """The layer to look at, and how to make its output N×C×h×w."""
     backbone: Any = getattr(network.body, "model", None)
     prefix = getattr(backbone, "num_prefix_tokens", 0)
     if not prefix or not hasattr(backbone, "blocks"):
-        return network.body, lambda maps: maps
+        return network.body.get_submodule("last_map") if _is_cut(network) else network.body, lambda maps: maps
     # A transformer's class token has no position. Before the last attention, its evidence is still in the patches.
     grid = backbone.patch_embed.grid_size
     return backbone.blocks[-1].norm1, lambda tokens: tokens[:, prefix:].transpose(1, 2).unflatten(2, grid)

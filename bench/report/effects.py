@@ -48,22 +48,31 @@ def _family_effects(summary: Summary, best: Entry, searched: list[Trial]) -> Fam
     space = summary.space.get(family, {})
     core = core_parameters(family)
     others = [name for name in space if name not in CORE_PARAMETERS]
-    values = {name: np.array([getattr(trial.params, name) for trial in trials]) for name in (*core, *others)}
+    settings = [trial.params.in_effect for trial in trials]
+    users = {name: [at for at, own in enumerate(settings) if name in own] for name in (*core, *others)}
+    values = {name: np.array([settings[at][name] for at in using]) for name, using in users.items() if using}
     varied = {name: column for name, column in values.items() if len(set(column)) > 1}
 
     # With no hidden layer there is nothing for layer_size to size.
-    has_layers = any(best.params.model_dump(include={"conv_layers", "dense_layers"}).values())
-    active = [name for name in core if name != "layer_size" or has_layers]
-    importance = {}
-    if len(trials) >= FEWEST_TRIALS:
-        ranks = _ranks(trials)
-        importance = {name: share_explained(column, ranks) for name, column in varied.items()}
+    has_layers = any(
+        best.params.model_dump(include={"dense_layers", *["conv_layers"] * (not best.params.extractor)}).values()
+    )
+    active = [name for name in core if name in best.params.in_effect and (name != "layer_size" or has_layers)]
+    importance = {
+        name: share_explained(column, _ranks([trials[at] for at in users[name]]))
+        for name, column in varied.items()
+        if len(column) >= FEWEST_TRIALS
+    }
     return FamilyEffects(
         family,
         len(trials),
         dict(sorted(importance.items(), key=lambda item: -item[1])),
-        [_effect_chart(name, varied[name], trials, best) for name in core if name in varied],
-        {name: rounded(getattr(best.params, name), 4) for name in core if name not in varied},
+        [
+            _effect_chart(name, varied[name], [trials[at] for at in users[name]], best)
+            for name in core
+            if name in varied
+        ],
+        {name: rounded(values[name][0].item(), 4) for name in core if name in values and name not in varied},
         [hint for name in active if (hint := edge_hint(name, getattr(best.params, name), space.get(name, [])))],
     )
 
@@ -103,11 +112,12 @@ def _effect_chart(name: str, values: np.ndarray, trials: list[Trial], best: Entr
         Point(float(np.median(values[groups == group])), float(np.median(losses[groups == group])))
         for group in range(groups.max() + 1)
     ]
+    is_in_effect = name in best.params.in_effect
     series = [
         Series("", "neutral", "rings", points["pruned"]),
         Series("", colour_of(best.params.family), "dots", points["complete"]),
         Series("", "ink", "line", medians if len(trials) >= FEWEST_TRIALS else []),
-        Series("", "ink", "dots", [Point(getattr(best.params, name), best.search_loss, "best")]),
+        Series("", "ink", "dots", [Point(getattr(best.params, name), best.search_loss, "best")] * is_in_effect),
     ]
     return chart(name, Axis("", "log" if name in LOGARITHMIC else "count"), LOSS_AXIS, series)
 

@@ -14,8 +14,7 @@ WORDS: dict[Kind, str] = {
     "all_trials": "This study has all its trials, so no more are trained: raise --trials for that.",
     "finals_lost": "The record of the last finals is damaged, so they are held again.",
     "no_finals": "A longer --time would leave room for finals.",
-    "finals_shortened": "To fit the time, the finals trained networks from scratch for {share:.0%} of their trials' "
-    "epochs.",
+    "finals_shortened": "To fit the time, the finals trained whole networks for {share:.0%} of their trials' epochs.",
     "piloted": "A pilot training settled {settings} for the {family} trials.",
     "finalists_dropped": "{count} of the finalists stayed screened, since a fold failed or ran out of time.",
     "partly_trained": "The winner was trained on {images:,} of the {of:,} training and validation images: a longer "
@@ -34,12 +33,12 @@ WORDS: dict[Kind, str] = {
     "job_failed": "{error}",
     "weights_late": "its weights did not arrive in time",
     "no_time": "there was no time to try it",
-    "too_large": "it has more parameters than --max-params",
-    "too_slow": "it is slower than --max-latency-ms at every size",
+    "too_large": "it is above --max-params or --max-size-mb at every depth",
+    "too_slow": "it is slower than --max-latency-ms at every depth and size",
     "features_costly": "its features would take too much of the time (about --time {seconds}s would do)",
     "features_late": "its features were not ready in time",
     "outside_space": "it is outside what this study searches",
-    "over_limits": "it is above --max-latency-ms or --max-params",
+    "over_limits": "it is above --max-latency-ms, --max-params or --max-size-mb",
     "needs_budget": "it needs more {option}, or a looser limit",
     "no_backbone": "its backbone was left out",
     "features_lost": "its features of {backbone} did not fit the time; what was computed is kept for the next run",
@@ -59,6 +58,10 @@ WORDS: dict[Kind, str] = {
     "first_fold": "Trained on {images:,} images, as the first fold of the finals.",
     "last_fit": "Trained again " + _HOW_LONG,
     "trained_further": "{because} Then trained further " + _HOW_LONG,
+    "committee": "{because} It is {members} such networks, trained apart, with their outputs averaged.",
+    "one_member": "{because} Only the first is kept, as together they are above a limit.",
+    "shipped_committee": "The winner ships as {members} networks of its architecture with their outputs averaged. Its "
+    "test score, latency and size are theirs together; the finals compared single networks.",
     "stored": "{sentence}",
 }
 _HUB_ADVICE = {

@@ -1,5 +1,6 @@
 """How large a model is, and what fitting and testing it would take of this study's budget."""
 
+import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,9 @@ from bench.store.summary import DataSummary
 from bench.workers.features import Features
 from bench.workers.pool import Pool
 
-SECONDS_TO_SHIP, SECONDS_TO_SHIP_A_BACKBONE = 0.1, 0.6
+SPEED_CLASSES_MS = (1, 10, 100)
+NOMINAL_MULTIPLIES_A_MS = 30e6
+SECONDS_TO_SHIP, SECONDS_TO_SHIP_A_BACKBONE = 0.15, 0.6
 SECONDS_TO_CONVERT, SECONDS_TO_CONVERT_A_BACKBONE = 0.5, 2.5
 
 
@@ -50,25 +53,25 @@ class Costs:
 
     def size(self, params: Params) -> Size:
         """Of the part that is fitted."""
-        width = self.features.probes[params.extractor.backbone].features if params.extractor else 0
+        width = self.features.width(params.extractor) if params.extractor else 0
         return FAMILIES[params.family].size(self.data.blueprint(params), width)
 
     def parameter_count(self, params: Params) -> int:
-        frozen = self.features.probes[params.extractor.backbone].parameters if params.extractor else 0
+        frozen = self.features.parameters(params.extractor) if params.extractor else 0
         return frozen + self.size(params).parameters
 
     def operations(self, params: Params) -> float:
         """Stands for latency, which would let the clock into a choice."""
-        probe = self.features.probes[params.extractor.backbone] if params.extractor else None
-        return self.size(params).multiplies + (
-            probe.flops / 2 * (params.shape.side / probe.shape.side) ** 2 if probe else 0
-        )
+        return self.size(params).multiplies + (self.features.flops(params.extractor) / 2 if params.extractor else 0)
+
+    def speed_class(self, params: Params) -> int:
+        return bisect.bisect(SPEED_CLASSES_MS, self.operations(params) / NOMINAL_MULTIPLIES_A_MS)
 
     def fitting(self, params: Params, train: int, validation: int = 0) -> float:
         """Once the pixels or features are there."""
         work = FAMILIES[params.family].work(params, self.size(params), train, validation)
         if work.backbone_passes and params.extractor:
-            return 1 + work.backbone_passes * self.features.image_seconds(params.extractor)
+            return 1 + work.backbone_passes * self.features.image_seconds(params.extractor, exact=True)
         return self.prices.seconds(params, work)
 
     def trial(self, params: Params) -> float:
@@ -104,6 +107,10 @@ class Costs:
     def round_choices(self, params: Params) -> Domain:
         return self.spaces[params.family].domains.get(params.rounds_field or "", (params.rounds,))
 
+    def rounds_within(self, params: Params, seconds: float) -> int:
+        """Of a trial, up to its own."""
+        return int(min(params.rounds, seconds / self.trial(params.with_rounds(1))))
+
     def last_fit_rounds(self, trial: Trial) -> int:
         """The most that it gains from."""
         family = FAMILIES[trial.params.family]
@@ -126,12 +133,12 @@ class Costs:
             trial=trial.number,
             loss=trial.loss,
             training=self.refitting(trial, len(subsets.search)),
-            is_elastic=bool(params.rounds_field) and not params.extractor and trial.rounds > 1,
-            one_round=1 / trial.rounds,
+            least_share=1 / trial.rounds if params.rounds_field and not params.frozen_extractor else 1,
+            speed_class=self.speed_class(params),
             last_fit=last_fit + self.inputs(params, subsets.all_but_test) * self.workers,
             least_test=least_test,
             whole_test=whole_test,
-            test_inputs=params.frozen_extractor,
+            test_inputs=params.frozen_extractor and params.frozen_extractor.one_pass,
             files=SECONDS_TO_SHIP_A_BACKBONE if params.extractor else SECONDS_TO_SHIP,
             conversion=SECONDS_TO_CONVERT_A_BACKBONE if params.extractor else SECONDS_TO_CONVERT,
         )

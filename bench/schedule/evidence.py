@@ -52,20 +52,24 @@ class Quote:
     loss: float
     training: float
     """Once, as in the trial, on all of the search's images."""
-    is_elastic: bool = True
-    """Fewer rounds make that cheaper."""
-    one_round: float = 0.0
-    """Its share of the training, which can be no shorter."""
+    least_share: float = 0.0
+    """Of that, if its rounds are cut to one. 1 if they cannot be cut."""
+    speed_class: int = 0
+    """The lower, the quicker it predicts."""
     last_fit: float
     """All that it could use, with the pixels or features that it lacks."""
     least_test: float
     whole_test: float
     test_inputs: Hashable = None
-    """Those with the same share their test's cost."""
+    """Those with the same share the dearest one's test cost."""
     files: float = 0.0
     """On the clock: for measuring its latency and writing its model folder."""
     conversion: float = 0.0
     """On the clock: for its ONNX file, should it win."""
+
+    @property
+    def is_elastic(self) -> bool:
+        return self.least_share < 1
 
 
 class FinalsPlan(NamedTuple):

@@ -155,6 +155,10 @@ class Planner:
         testing = self.policy.margin * _testing(quotes) / self.workers
         return testing + sum(quote.files for quote in quotes) + conversion
 
+    def has_time_for_backbones(self, seconds: float) -> bool:
+        """A shorter search would only wait for the first to load."""
+        return self.policy.search_share * seconds >= self.policy.promotion * self.policy.briefest
+
     def backbone_allowance(self, share: float, seconds: float) -> float:
         """Core-seconds. Whatever is bought must leave time for the finals in which it is to win."""
         return min(share * self.core_seconds, (1 - self.policy.search_share) * seconds * self.workers)
@@ -164,9 +168,9 @@ class Planner:
         return self.core_seconds / self.workers
 
     def _last_fit(self, quotes: list[Quote]) -> float:
-        """On the clock: enough for whichever of these may win, up to its share."""
+        """On the clock: enough for the leader or any that is level with it, up to its share."""
         best = min((quote.loss for quote in quotes), default=0.0)
-        needs = [quote.last_fit for quote in quotes if quote.loss <= self.policy.contending * best]
+        needs = [quote.last_fit for quote in quotes if quote.loss <= self.policy.margin * best]
         wanted = self.policy.margin * max(needs, default=0.0) / solo_speed(self.solo_threads)
         return min(wanted, self.policy.last_fit_share * self._seconds)
 
@@ -179,10 +183,11 @@ class Planner:
             return plan.seconds * self.workers + further_tests <= core_seconds
 
         for quote in quotes[: 4 * policy.finalists]:
-            is_owed = len(finalists) < policy.finalists
+            is_on_front = not any(one.speed_class <= quote.speed_class and one.loss <= quote.loss for one in finalists)
             may_win = len(finalists) < 2 * policy.finalists and quote.loss <= policy.contending * quotes[0].loss
+            is_owed = len(finalists) < policy.finalists or (is_on_front and self.uses_clock)
             least = self._plan([*finalists, quote], *FOLDS_AND_REPEATS[-1], 1 / policy.promotion if is_owed else 1)
-            if (is_owed and not self.uses_clock) or ((is_owed or may_win) and fits(least)):
+            if (is_owed and not self.uses_clock) or ((is_owed or may_win or is_on_front) and fits(least)):
                 finalists.append(quote)
             elif not finalists:
                 break
@@ -198,13 +203,13 @@ class Planner:
     def _plan(self, finalists: list[Quote], folds: int, repeats: int, rounds_share: float) -> FinalsPlan:
         ends = [0.0] * self.workers
         for quote in finalists:
-            share = max(rounds_share, quote.one_round) if quote.is_elastic else 1
-            seconds = quote.training * share * (folds - 1) / folds
+            seconds = quote.training * max(rounds_share, quote.least_share) * (folds - 1) / folds
             for _ in range(folds * repeats):
                 heapq.heapreplace(ends, ends[0] + seconds + SECONDS_TO_START_A_FOLD)
         return FinalsPlan(finalists, folds, repeats, max(ends), rounds_share)
 
 
 def _testing(quotes: list[Quote]) -> float:
-    distinct = {quote.test_inputs or quote.trial: quote.least_test for quote in quotes}
+    dearest_last = sorted(quotes, key=lambda quote: quote.least_test)
+    distinct = {quote.test_inputs or quote.trial: quote.least_test for quote in dearest_last}
     return sum(distinct.values())

@@ -12,6 +12,8 @@ class Policy:
     """For the first features of the first backbone. Each further one gets half as much."""
     backbone_share: float = 0.5
     """For larger features, once a backbone contends. Like those above, it is the most, of the run's core-seconds."""
+    usual_size: int = 224
+    """A backbone gets larger images only while each step up lowers its loss."""
 
     promotion: int = 3
     """One trial in so many goes up a rung, and gets so many times the time."""

@@ -17,8 +17,7 @@ SLOWDOWN_IN_FLOAT32 = 2.0
 class Prices:
     def __init__(self, slowdown: float = 1.0) -> None:
         self._slowdown = slowdown
-        self._learnt: dict[tuple[str, bool], np.ndarray] = {}
-        """By family, and by whether only features are read."""
+        self._learnt: dict[tuple[str, bool, bool], np.ndarray] = {}
 
     @classmethod
     def starting_on(cls, hardware: Hardware, budget: Budget) -> Prices:
@@ -36,11 +35,15 @@ class Prices:
 
     def observe(self, params: Params, work: Work, seconds: float) -> None:
         """The first run scales all prices. Later ones move each by its share in the prediction (normalised LMS)."""
-        kind, costs = (params.family, bool(params.frozen_extractor)), np.array(work[:-1]) * self._of(params)
+        kind, costs = _kind(params), np.array(work[:-1]) * self._of(params)
         error, shares = np.log(max(seconds, 1e-4) / costs.sum()), costs / costs.sum()
         step = 0.25 * (1 + shares / (shares @ shares)) if kind in self._learnt else 1
         self._learnt[kind] = self._of(params) * np.exp(error * step)
 
     def _of(self, params: Params) -> np.ndarray:
-        is_head = bool(params.frozen_extractor)
-        return self._learnt.get((params.family, is_head), NOMINAL_PRICES * (1 if is_head else self._slowdown))
+        return self._learnt.get(_kind(params), NOMINAL_PRICES * (1 if params.frozen_extractor else self._slowdown))
+
+
+def _kind(params: Params) -> tuple[str, bool, bool]:
+    """Of work that has prices of its own."""
+    return params.family, bool(params.frozen_extractor), params.is_closed_form

@@ -21,7 +21,7 @@ class Allowances:
     def fitted(self, params: Params, rung: int, room: float, lenient: bool = False) -> Params | None:
         """With its rounds lowered to the rung and to `room` seconds. If `lenient`, its fewest may exceed the rung."""
         costs, uses_clock = self.costs, self.costs.budget.uses_clock
-        if costs.parameter_count(params) > min(MAX_PARAMETERS, self.aim.max_params or math.inf):
+        if costs.parameter_count(params) > min(MAX_PARAMETERS, self.aim.most_parameters):
             return None
         choices, each = costs.round_choices(params), costs.trial(params) / params.rounds
         if uses_clock and not params.extractor:

@@ -1,7 +1,7 @@
-"""Decides which backbones get features, and at what image size, by what they cost on this device and dataset.
+"""Decides which backbones get features, and lines up the trials that judge them.
 
-Each is first tried small. If the family then holds its own, the strongest gets the largest size that the budget
-allows; and if there is still time, the best trial is refined.
+Each is first tried small, at every depth. If the family then holds its own, the leaders get larger images; and if
+there is still time, a stronger backbone is fetched and the best trial is refined.
 """
 
 import math
@@ -9,14 +9,13 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
-import numpy as np
-
 from bench.config.params import Extractor, Params
+from bench.config.space import Space, Values
 from bench.families import FAMILIES
 from bench.schedule.costs import Costs
 from bench.schedule.policy import POLICY
 from bench.search.leaders import Leaders
-from bench.search.sampler import Sampler
+from bench.search.passes import Losses, Passes
 from bench.search.watcher import Watcher
 from bench.store.notes import Note, note
 from bench.store.records import Trial
@@ -24,12 +23,13 @@ from bench.workers.downloads import Unavailable, failed
 from bench.workers.features import Steps
 from bench.workers.pool import JobFailed
 
-SECONDS_TO_LOAD = 3.0
-"""To import timm and time a backbone. A shorter search would only wait for it."""
 RUNS_OF_A_FINALIST = 4.5
 """Its trial, its folds and its last fit."""
-IMAGES_WANTED, IMAGES_WANTED_A_CLASS = 2500, 40
-"""For the last fit: below this, more images are worth more than larger ones."""
+STRONGER_COSTS = 4
+"""Times the first backbone's, as is assumed until it has been fetched."""
+PROBE_SIZE = 112
+PROMISING = 3
+"""So many of the best extractors get sampled heads."""
 
 
 class BackboneChoice:
@@ -39,28 +39,30 @@ class BackboneChoice:
         self,
         costs: Costs,
         watcher: Watcher,
-        sampler: Sampler,
+        space: Space,
         leaders: Leaders,
+        stored: list[Params],
         inherited: list[Params],
         has_rival: bool,
     ) -> None:
         self._costs, self._budget, self._features, self._watcher = costs, costs.budget, costs.features, watcher
-        self._sampler, self._leaders, self._family = sampler, leaders, FAMILIES[sampler.space.family]
-        self._choices = self._family.extractors(sampler.space)
-        self._backbones = list(dict.fromkeys(extractor.backbone for extractor in self._choices))
-        self._used = _extractors(trial.params for trial in sampler.stored)
-        self._inherited, self._has_rival = inherited, has_rival
+        self._space, self._leaders, self._family = space, leaders, FAMILIES[space.family]
+        self._passes = Passes(costs, leaders.aim, space)
+        self._used, self._inherited, self._has_rival = _extractors(stored), inherited, has_rival
+        self._chosen_by = {one.extractor: self._family.choosing(one) for one in [*stored, *inherited]}
+        earlier = [one.backbone for one in [*self._used, *_extractors(inherited)]]
+        self._backbones = list(dict.fromkeys([*self._family.backbones(space), *earlier]))
         self._left_out: set[str] = set()
-        self._may_grow = self.is_extracting = False
+        self._wants_trials = self._has_evidence = self.is_extracting = False
         self.ready: list[Extractor] = []
-        self.refinements: deque[Params] = deque()
+        self.waiting: deque[Params] = deque()
+        """Trials that go before any sample."""
         self.is_looking = True
-        """The first look at the backbones is not over."""
+        """The first look at a backbone is not over."""
         self.offered_at: float | None = None
         """When features last became ready."""
         self._end_of_search = costs.budget.deadline
-        is_optional = has_rival and not (self._used or inherited)
-        if is_optional and POLICY.search_share * costs.budget.seconds_left < SECONDS_TO_LOAD:
+        if has_rival and not earlier and not costs.planner.has_time_for_backbones(costs.budget.seconds_left):
             for backbone in self._backbones:
                 self._leave_out(backbone, note("no_time"))
             self._backbones = []
@@ -68,9 +70,9 @@ class BackboneChoice:
             self._features.download(backbone)
         self._steps = self._choose()
 
-    def advance(self, may_grow: bool, end_of_search: float) -> None:
-        """Goes on until it has to wait. It may grow when more trials are wanted and there is evidence to go by."""
-        self._may_grow, self._end_of_search = may_grow, end_of_search
+    def advance(self, wants_trials: bool, has_evidence: bool, end_of_search: float) -> None:
+        """Goes on until it has to wait."""
+        self._wants_trials, self._has_evidence, self._end_of_search = wants_trials, has_evidence, end_of_search
         next(self._steps, None)
 
     def give_up(self) -> None:
@@ -80,90 +82,196 @@ class BackboneChoice:
                     backbone, note("no_time" if self._features.download(backbone).done() else "weights_late")
                 )
 
-    def nearest_ready(self, params: Params) -> Params:
-        same = [one for one in self.ready if params.extractor and one.backbone == params.extractor.backbone]
-        nearest = min(same or self.ready, key=lambda extractor: abs(extractor.shape.side - params.shape.side))
-        return params.changed(**self._choices[nearest])
+    def on_promising_features(self, params: Params) -> Params:
+        """A sampled head, moved to the nearest of them."""
+        promising = list(self._losses())[:PROMISING] or self.ready
+        wanted = params.extractor
+        assert wanted
+
+        def distance(one: Extractor) -> tuple[bool, int, float]:
+            return (
+                one.backbone != wanted.backbone,
+                abs(one.depth - wanted.depth),
+                abs(one.shape.side - wanted.shape.side),
+            )
+
+        return params.changed(**self._values(min(promising, key=distance)))
 
     def _choose(self) -> Steps[None]:
-        for backbone in dict.fromkeys([*(one.backbone for one in _extractors(self._inherited)), *self._backbones]):
-            try:
-                yield from self._look_at(backbone)
-            except (Unavailable, JobFailed) as error:
-                self._leave_out(backbone, failed(error))
+        # The weakest is the quickest to give a result, which frees the time that is kept for a rival's last fit.
+        for backbone in dict.fromkeys(
+            [*(one.backbone for one in _extractors(self._inherited)), *self._backbones[::-1]]
+        ):
+            yield from self._or_leave_out(backbone, self._look_at(backbone))
         self.is_looking = False
-        yield from self._evidence()
-        if larger := self._upgrade():
-            try:
-                yield from self._offer(larger)
-            except (Unavailable, JobFailed) as error:
-                self._watcher.note(
-                    note("size_left_out", failed(error), backbone=larger.backbone, size=str(larger.shape))
-                )
-            yield from self._evidence()
-        self._plan_refinements()
+        yield from self._grow()
+        for backbone in self._space.stronger:
+            if backbone not in self._backbones and self._has_time_for_stronger():
+                self._backbones.append(backbone)
+                self.is_looking = True
+                yield from self._or_leave_out(backbone, self._try_stronger(backbone))
+                self.is_looking = False
+                yield from self._evidence()
+        self._line_up_heads()
+        self._line_up_refinements()
+
+    def _or_leave_out(self, backbone: str, steps: Steps[None]) -> Steps[None]:
+        try:
+            yield from steps
+        except (Unavailable, JobFailed) as error:
+            self._leave_out(backbone, failed(error))
 
     def _leave_out(self, backbone: str, reason: Note) -> None:
         self._left_out.add(backbone)
         self._watcher.note(note("backbone_left_out", reason, backbone=backbone))
 
+    def _probe(self, backbone: str) -> Steps[None]:
+        shallowest = self._family.extractors(self._space, backbone, stages=1)
+        yield from self._features.probe(min(shallowest, key=lambda one: abs(one.shape.side - PROBE_SIZE)))
+        self._passes.learn(backbone)
+        if not self._passes.allowed(backbone):
+            own = [one for one in self._passes.choices if one.backbone == backbone]
+            raise Unavailable(note("too_slow" if any(map(self._passes.is_small_enough, own)) else "too_large"))
+
     def _look_at(self, backbone: str) -> Steps[None]:
-        costs, budget, rows = self._costs, self._budget, self._costs.subsets.search
-        yield from self._features.probe(backbone, self._choices)
-        if self._features.probes[backbone].parameters > (self._leaders.aim.max_params or math.inf):
-            raise Unavailable(note("too_large"))
-        if not (allowed := self._allowed(backbone)):
-            raise Unavailable(note("too_slow"))
+        budget, passes = self._budget, self._passes
+        yield from self._probe(backbone)
         for extractor in _extractors(self._inherited):
-            is_new = extractor in allowed and extractor not in self._used
-            if is_new and self._needs(extractor, rows) <= self._allowance(POLICY.backbone_share):
-                yield from self._offer(extractor)
-        for extractor in self._used:
-            if extractor.backbone == backbone:
-                yield from self._offer(extractor)
-        if any(extractor.backbone == backbone for extractor in self.ready):
+            is_new = extractor.backbone == backbone and extractor not in self._used and passes.is_allowed(extractor)
+            if is_new and passes.needs(extractor, to_win=False) <= self._allowance(POLICY.backbone_share):
+                yield from self._offer([extractor])
+        if used := [extractor for extractor in self._used if extractor.backbone == backbone]:
+            yield from self._offer(sorted(used, reverse=True))
+        if any(extractor.backbone == backbone and passes.is_allowed(extractor) for extractor in self.ready):
             return
-        share = POLICY.look_share / (2 if self.ready else 1) * (1 if self._has_rival else 2)
-        cheap = [one for one in allowed if self._features.seconds(one, rows) <= share * budget.core_seconds]
+        share = POLICY.look_share / (1 if backbone == self._backbones[0] else 2) * (1 if self._has_rival else 2)
+        looks, rows = passes.first_looks(backbone), self._costs.subsets.search
+        cheap = [one for one in looks if self._features.seconds(one, rows) <= share * budget.core_seconds]
         is_costly = budget.uses_clock and not cheap
-        if is_costly and (needed := self._needs(allowed[0], rows) / POLICY.search_share) > budget.core_seconds:
-            raise Unavailable(note("features_costly", seconds=math.ceil(needed / costs.workers / 10 + 1) * 10))
-        yield from self._offer(cheap[-1] if cheap else allowed[0])
+        if is_costly and (needed := passes.needs(looks[0], to_win=False) / POLICY.search_share) > budget.core_seconds:
+            raise Unavailable(note("features_costly", seconds=math.ceil(needed / self._costs.workers / 10 + 1) * 10))
+        yield from self._offer(passes.along(cheap[-1] if cheap else looks[0]))
 
-    def _needs(self, extractor: Extractor, rows: np.ndarray) -> float:
-        return self._features.seconds(extractor, rows) + self._costs.test_features(extractor)
-
-    def _allowed(self, backbone: str) -> list[Extractor]:
-        limit = (self._leaders.aim.max_latency_ms or math.inf) / 1000
-        return [
-            one for one in self._choices if one.backbone == backbone and self._features.latency_seconds(one) <= limit
-        ]
-
-    def _offer(self, extractor: Extractor) -> Steps[None]:
-        rows, self.is_extracting = self._costs.subsets.search, True
+    def _offer(self, extractors: list[Extractor]) -> Steps[None]:
+        """Within a pass, the deepest comes first."""
+        rows, self._features.companions = self._costs.subsets.search, extractors
         # Features that are nearly done are worth some of the time kept for the finals.
         deadline = (self._end_of_search + self._budget.deadline) / 2
-        try:
-            extracted = yield from self._features.extract(extractor, rows, deadline=deadline)
-        finally:
-            self.is_extracting = False
-        if len(extracted) < len(rows):
-            raise Unavailable(note("features_late"))
-        self.ready.append(extractor)
-        self.offered_at = time.time()
-        if extractor not in self._used:
-            # An inherited head that cannot have its own size is at least tried at this one.
-            earlier = [
-                params.model_dump()
-                for params in self._inherited
-                if (own := params.frozen_extractor) and own.backbone == extractor.backbone and own not in self.ready
-            ]
-            starts = [*earlier, *self._sampler.space.starts] or [{}]
-            self._sampler.starts.extend(start | self._choices[extractor] for start in starts)
+        for extractor in extractors:
+            self.is_extracting = True
+            try:
+                extracted = yield from self._features.extract(extractor, rows, deadline=deadline)
+            finally:
+                self.is_extracting = False
+            if len(extracted) < len(rows):
+                raise Unavailable(note("features_late"))
+            self.ready.append(extractor)
+            self.offered_at = time.time()
+            if extractor not in self._used:
+                closed_form = self._family.closed_form(self._space, self._values(extractor))
+                heads = self._heads(extractor)[: None if extractor == extractors[0] else 1]
+                self.waiting += [closed_form] if closed_form else heads
+        self._features.companions = []
+        yield
+        while self.waiting and self._wants_trials:
+            yield
+
+    def _grow(self) -> Steps[None]:
+        spent, tried = 0.0, set()
+        yield from self._evidence()
+        while (larger := self._next_pass(spent)) and larger not in tried:
+            spent += self._features.seconds(larger, self._costs.subsets.search)
+            tried.add(larger)
+            try:
+                yield from self._offer(self._passes.along(larger))
+            except (Unavailable, JobFailed) as error:
+                size = str(larger.shape)
+                self._watcher.note(note("size_left_out", failed(error), backbone=larger.backbone, size=size))
+            yield from self._evidence()
+
+    def _next_pass(self, spent: float) -> Extractor | None:
+        """The strongest backbone that holds its own has the first claim, and then the leader. Others get a look."""
+        losses, (_, rival) = self._losses(), self._best_and_rival()
+        if not losses or (rival and min(losses.values()) > POLICY.contending * rival.loss):
+            return None
+        close = [one for one, loss in losses.items() if loss <= POLICY.contending**2 * min(losses.values())]
+        for backbone in self._backbones:
+            if leader := next((one for one in close if one.backbone == backbone), None):
+                to_win = not spent or leader == close[0]
+                share = POLICY.backbone_share - spent / self._budget.core_seconds if to_win else POLICY.look_share
+                allowance = self._allowance(share) if to_win else min(self._allowance(share), self._left_to_search())
+                if larger := self._passes.larger(leader, losses, allowance, to_win):
+                    return larger
+        return None
+
+    def _has_time_for_stronger(self) -> bool:
+        leader = next(iter(self._losses()), None)
+        if not (leader and leader.backbone == self._backbones[0] and leader.depth) or self._has_limits():
+            return False
+        images = len(self._costs.subsets.all_but_test) + len(self._costs.subsets.least_test)
+        seconds = STRONGER_COSTS * images * self._features.image_seconds(leader, exact=True)
+        return seconds <= self._allowance(POLICY.backbone_share)
+
+    def _has_limits(self) -> bool:
+        return bool(self._leaders.aim.max_latency_ms or self._leaders.aim.most_parameters < math.inf)
+
+    def _try_stronger(self, backbone: str) -> Steps[None]:
+        yield from self._probe(backbone)
+        side, allowance = next(iter(self._losses())).shape.side, self._allowance(POLICY.backbone_share)
+        allowed = self._passes.allowed(backbone)
+        options = [one for one in allowed if one.shape.side <= side and one.depth == allowed[-1].depth]
+        if not (fitting := [one for one in options if self._passes.needs(one, to_win=True) <= allowance]):
+            raise Unavailable(note("no_time"))
+        yield from self._offer(self._passes.along(fitting[-1]))
+
+    def _heads(self, extractor: Extractor) -> list[Params]:
+        """The starts, after any inherited head that could not have its own features."""
+        earlier = [
+            params.model_dump()
+            for params in self._inherited
+            if (own := params.frozen_extractor) and own.backbone == extractor.backbone and own not in self.ready
+        ]
+        trained = self._family.fixed_in_samples(self._space)
+        starts = [start | trained for start in self._space.starts or [{}]]
+        return [Params.of(self._space.snap(start) | self._values(extractor)) for start in [*earlier, *starts]]
+
+    def _line_up_heads(self) -> None:
+        if (leader := next(iter(self._losses()), None)) and leader not in self._used:
+            self.waiting += [params for params in self._heads(leader) if not params.is_closed_form]
+
+    def _line_up_refinements(self) -> None:
+        """Of the best trial that there is time to refine, which may be on a cheaper extractor than the leader's."""
+        (best, rival), allowance = self._best_and_rival(), self._allowance(POLICY.search_share)
+        for trial in self._frozen_trials():
+            if best and trial.loss > POLICY.contending * best.loss:
+                return
+            entries = self._family.refinements(self._space, trial.params, rival.params if rival else None)
+            most = min(allowance / RUNS_OF_A_FINALIST, self._budget.seconds_left / 4)
+            affordable = [(params, self._costs.rounds_within(params, most)) for params in entries]
+            # A training of under a third of its epochs says little of the whole.
+            if fitted := [
+                one.with_rounds(rounds) for one, rounds in affordable if POLICY.stretch * rounds >= one.rounds
+            ]:
+                self.waiting += fitted
+                return
 
     def _evidence(self) -> Steps[None]:
-        while self._sampler.starts or not self._may_grow:
+        while self.waiting or not (self._wants_trials and self._has_evidence):
             yield
+
+    def _frozen_trials(self) -> list[Trial]:
+        return [trial for trial in self._leaders.ranked() if trial.params.frozen_extractor in self.ready]
+
+    def _losses(self) -> Losses:
+        """Of each extractor that is ready, the best first."""
+        losses: Losses = {}
+        for trial in self._frozen_trials():
+            assert trial.params.extractor
+            losses.setdefault(trial.params.extractor, trial.loss)
+        return losses
+
+    def _values(self, extractor: Extractor) -> Values:
+        return self._passes.choices.get(extractor) or self._chosen_by[extractor]
 
     def _best_and_rival(self) -> tuple[Trial | None, Trial | None]:
         name = self._family.name
@@ -172,33 +280,8 @@ class BackboneChoice:
     def _allowance(self, share: float) -> float:
         return self._costs.planner.backbone_allowance(share, self._budget.seconds_left)
 
-    def _upgrade(self) -> Extractor | None:
-        subsets, (best, rival) = self._costs.subsets, self._best_and_rival()
-        if not best or (rival and best.loss > POLICY.contending * rival.loss):
-            return None
-        wanted = max(IMAGES_WANTED, IMAGES_WANTED_A_CLASS * len(subsets.dataset.classes))
-        rows = np.union1d(subsets.search, subsets.sample(subsets.all_but_test, wanted))
-        allowance = self._allowance(POLICY.backbone_share)
-        close = _extractors(
-            one.params for one in self._leaders.ranked() if one.loss <= POLICY.contending**2 * best.loss
-        )
-        for backbone in self._backbones:
-            sides = [extractor.shape.side for extractor in self.ready if extractor.backbone == backbone]
-            if sides and any(extractor.backbone == backbone for extractor in close):
-                for larger in reversed([one for one in self._allowed(backbone) if one.shape.side > max(sides)]):
-                    if self._needs(larger, rows) <= allowance:
-                        return larger
-        return None
-
-    def _plan_refinements(self) -> None:
-        (best, rival), allowance = self._best_and_rival(), self._allowance(POLICY.search_share)
-        if not best or best.params.frozen_extractor not in self.ready:
-            return
-        for params in self._family.refinements(self._sampler.space, best.params, rival.params if rival else None):
-            seconds = self._costs.trial(params)
-            if RUNS_OF_A_FINALIST * seconds <= allowance and seconds < self._budget.seconds_left / 4:
-                allowance -= seconds
-                self.refinements.append(params)
+    def _left_to_search(self) -> float:
+        return (self._end_of_search - time.time()) * self._costs.workers
 
 
 def _extractors(models: Iterable[Params]) -> list[Extractor]:

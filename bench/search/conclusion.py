@@ -28,6 +28,7 @@ def conclude(
     folder: StudyFolder,
     holds_finals: bool,
     incumbent: Incumbent | None,
+    committee: int,
 ) -> tuple[list[Candidate], Images | None]:
     """The winner first, and the images of the finals if there was time for any. Raises `WinnerStays`."""
     aim, ranked = fitting.aim, runner.leaders.ranked()
@@ -39,7 +40,7 @@ def conclude(
         raise WinnerStays(note("features_lost" if is_probed else "backbone_lost", backbone=extractor.backbone))
     fitting.watcher.progress("Measuring latency with the workers idle", 0, 0)
     plan, entrants, latencies = admit(fitting, costs, ranked, defender, known, holds_finals)
-    if (own := defender and latencies.get(defender.number)) and own.milliseconds > (aim.max_latency_ms or math.inf):
+    if (own := defender and latencies.get(defender.number)) and not aim.admits(own.milliseconds, own.megabytes):
         incumbent = None
     # Finals of one would replace a comparison by none, though there are rivals.
     is_lone = costs.budget.uses_clock and len(plan.finalists) < 2 <= len(ranked)
@@ -60,11 +61,12 @@ def conclude(
         models = [fitting.candidate(leader, latencies[leader.number], runner.kept.get(leader.number), training)]
         finals = None
 
+    costs.features.companions = [one for model in models if (one := model.trial.params.frozen_extractor)]
     if holds_finals:
         for model in models:
             adopt_longer_training(model, folder, aim)
         rivals = sorted(models[1:], key=lambda model: model.trial.parameter_count)
-        fit_again(fitting, costs, [models[0], *rivals], costs.subsets.all_but_test, seed)
+        fit_again(fitting, costs, [models[0], *rivals], costs.subsets.all_but_test, seed, committee)
     if incumbent and follows_aim(incumbent.description, aim):
         _require_equal_training(models[0], incumbent.description.test)
     for model in models:

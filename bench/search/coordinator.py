@@ -50,7 +50,7 @@ class Search:
         self._too_slow_in_a_row: Counter[str] = Counter()
         self._exhausted: set[str] = set()
         self._unfinished_heads: set[Params] = set()
-        """The starts on frozen features that are running. The choice of backbones waits for their scores."""
+        """The lined-up trials on frozen features that are running. The choice of backbones waits for their scores."""
         self._failures = 0
         self._end, self._planned_at = self._budget.deadline, 0.0
         self._samplers: dict[str, Sampler] = {}
@@ -58,12 +58,13 @@ class Search:
         self._choices: dict[str, BackboneChoice] = {}
         for space in spaces:
             family, own = space.family, [trial for trial in stored if trial.params.family == space.family]
-            sampler = self._samplers[family] = Sampler(space, own, costs.subsets.seed, method, piloted.get(family))
+            fixed = FAMILIES[family].fixed_in_samples(space) | piloted.get(family, {})
+            sampler = self._samplers[family] = Sampler(space, own, costs.subsets.seed, method, fixed)
             earlier = [params for params in self._inheritance.waiting if params.family == family]
-            if FAMILIES[family].extractors(space):
+            if FAMILIES[family].backbones(space):
                 has_rival = len(spaces) > 1
                 self._choices[family] = BackboneChoice(
-                    costs, fitting.watcher, sampler, runner.leaders, earlier, has_rival
+                    costs, fitting.watcher, space, runner.leaders, [trial.params for trial in own], earlier, has_rival
                 )
             else:
                 taken = sum(params.family == family for params in inherited) - len(earlier)
@@ -80,7 +81,7 @@ class Search:
         runner = self._runner
         while True:
             for choice in self._choices.values():
-                choice.advance(self._wants_trials() and self._has_evidence(), self._end)
+                choice.advance(self._wants_trials(), self._has_evidence(), self._end)
             self._plan_end(incumbent)
             while self._fitting.dispatcher.has_room and self._wants_trials() and self._start_one():
                 pass
@@ -170,9 +171,8 @@ class Search:
             standing.is_open = self._is_open(family, started[family])
             # With a number of trials to share out, that is what a family spends.
             standing.spent = started[family] if self._budget.trials else standing.spent
-        adapt = partial(self._adapt, rung=planner.top)
         for family in (family for family in self._choices if standings[family].is_open):
-            if params := self._next_refinement(family) or self._samplers[family].next_start(adapt):
+            if params := self._next_lined_up(family):
                 return self._start(params, planner.top, is_awaited=True)
         steps = planner.next_steps([*standings.values()], self._end - time.time(), fills=bool(self._budget.trials))
         return any(self._promote(step) if step.promotes is not None else self._explore(step) for step in steps)
@@ -206,7 +206,8 @@ class Search:
         standing, planner = self._standings[params.family], self._costs.planner
         if is_awaited and params.frozen_extractor:
             self._unfinished_heads.add(params)
-        standing.spent += 0 if params.is_refinement else self._costs.trial(params) + SECONDS_TO_RECORD
+        is_sampled = not (params.is_refinement or params.is_closed_form)
+        standing.spent += (self._costs.trial(params) + SECONDS_TO_RECORD) * is_sampled
         # A trial that runs a little over is worth more than the time that the later stages lose by it.
         overrun = (POLICY.margin - 1) * (self._budget.deadline - self._end) if self._budget.uses_clock else 0
         number = self._runner.start(
@@ -227,19 +228,24 @@ class Search:
             if params.is_refinement:
                 fitted = params if self._costs.trial(params) < (self._end - time.time()) / RUNS_OF_A_FINALIST else None
             else:
-                fitted = self._adapt(params, self._costs.planner.top, lenient=True)
+                fitted = self.allowances.fitted(params, self._costs.planner.top, self._end - time.time(), lenient=True)
             if fitted and self._samplers[fitted.family].claim(fitted):
                 return fitted
         return None
 
-    def _next_refinement(self, family: str) -> Params | None:
-        while self._choices[family].refinements:
-            params = self._choices[family].refinements.popleft()
-            if self._costs.trial(params) < self._end - time.time() and self._samplers[family].claim(params):
-                return params
+    def _next_lined_up(self, family: str) -> Params | None:
+        waiting, room = self._choices[family].waiting, self._end - time.time()
+        while waiting:
+            params = waiting.popleft()
+            if params.is_refinement:
+                fitted = params if self._costs.trial(params) < room else None
+            else:
+                fitted = self.allowances.fitted(params, self._costs.planner.top, room, lenient=True)
+            if fitted and self._samplers[family].claim(fitted):
+                return fitted
         return None
 
     def _adapt(self, params: Params, rung: int, lenient: bool = False) -> Params | None:
         if params.family in self._choices:
-            params = self._choices[params.family].nearest_ready(params)
+            params = self._choices[params.family].on_promising_features(params)
         return self.allowances.fitted(params, rung, self._end - time.time(), lenient)

@@ -30,7 +30,7 @@ MAX_OF_ONE_EXTRACTOR, CANDIDATES = 2, 40
 
 
 def candidates(costs: Costs, aim: AimSpec, ranked: list[Trial], incumbent: Trial | None) -> list[Trial]:
-    """The incumbent, the best, another family's best, the smallest that is nearly as good, and the rest by loss."""
+    """The incumbent, the best, another family's best, each quicker class's, the smallest nearly as good, the rest."""
     usable: list[Trial] = []
     taken: Counter[Extractor | None] = Counter()
     for trial in ranked:
@@ -44,7 +44,10 @@ def candidates(costs: Costs, aim: AimSpec, ranked: list[Trial], incumbent: Trial
         scores = [trial.scores.of(aim.metric) if trial.scores else -math.inf for trial in usable[:CANDIDATES]]
         near = [trial for trial, score in zip(usable, scores, strict=False) if score >= scores[0] - aim.tolerance / 100]
         other_family = [trial for trial in usable if trial.params.family != usable[0].params.family][:1]
-        chosen += [usable[0], *other_family, min(near, key=lambda trial: costs.operations(trial.params))]
+        # Taken in reverse, the best of each class stays.
+        front = {costs.speed_class(trial.params): trial for trial in reversed(usable)}
+        quicker = [front[one] for one in sorted(front, reverse=True) if one < costs.speed_class(usable[0].params)]
+        chosen += [usable[0], *other_family, *quicker, min(near, key=lambda trial: costs.operations(trial.params))]
     return list({trial.number: trial for trial in [*chosen, *usable[:CANDIDATES]]}.values())
 
 
@@ -56,12 +59,15 @@ def admit(
     known: Latency | None,
     holds_finals: bool,
 ) -> tuple[FinalsPlan, list[Trial], dict[int, Latency]]:
-    """The finals that there is time for, their entrants or else the leader, and latencies that meet the limit.
+    """The finals that there is time for, their entrants or else the leader, and latencies that meet the limits.
 
     The incumbent's `known` latency stands if the machine is too busy now to repeat it.
     """
     latencies: dict[int, Latency] = {}
-    limit = fitting.aim.max_latency_ms or math.inf
+
+    def is_over(latency: Latency) -> bool:
+        return not fitting.aim.admits(latency.milliseconds, latency.megabytes)
+
     while ordered := candidates(costs, fitting.aim, ranked, incumbent):
         plan = costs.planner.finals(costs.quotes(ordered if holds_finals else []), costs.budget.seconds_left)
         numbers = {quote.trial for quote in plan.finalists}
@@ -69,14 +75,17 @@ def admit(
         for trial in entrants:
             if trial.number not in latencies:
                 measured = fitting.latency(trial.params)
-                is_excused = trial is incumbent and measured.milliseconds > limit
+                is_excused = trial is incumbent and measured.milliseconds > (fitting.aim.max_latency_ms or math.inf)
                 latencies[trial.number] = known if known and is_excused else measured
-        if not (slow := {trial.number for trial in entrants if latencies[trial.number].milliseconds > limit}):
+        if not (slow := {trial.number for trial in entrants if is_over(latencies[trial.number])}):
             return plan, entrants, latencies
         ranked = [trial for trial in ranked if trial.number not in slow]
         incumbent = None if incumbent and incumbent.number in slow else incumbent
+    if small := [one.milliseconds for one in latencies.values() if fitting.aim.admits(0, one.megabytes)]:
+        raise too_slow(fitting.aim.max_latency_ms or math.inf, min(small))
     if latencies:
-        raise too_slow(limit, min(latency.milliseconds for latency in latencies.values()))
+        least = min(latency.megabytes or 0 for latency in latencies.values())
+        raise UserError(f"No network met --max-size-mb: the smallest file takes {least:.2g} MB. Raise the limit.")
     raise UserError(
         "The stored trials need backbones that cannot be had now: run again with the network, or more --time."
     )

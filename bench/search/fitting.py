@@ -58,7 +58,7 @@ class Fitting:
         """Gets a configuration that no search chose ready to train. Raises `Declined`."""
         if extractor := params.extractor:
             try:
-                self.features.complete(self.features.probe(extractor.backbone, [extractor]))
+                self.features.complete(self.features.probe(extractor))
                 self.features.complete(self.features.extract(extractor, self.subsets.search))
             except (Unavailable, JobFailed) as error:
                 raise Declined(note("unusable_backbone", failed(error), backbone=extractor.backbone)) from error
@@ -68,8 +68,8 @@ class Fitting:
         dataset, balance = self.subsets.dataset, BALANCE[self.aim.metric]
         rows = train if validation is None else np.concatenate([train, validation])
         plain = Task(
-            train=Rows(train, dataset.labels[train]),
-            validation=None if validation is None else Rows(validation, dataset.labels[validation]),
+            train=self._labelled(train),
+            validation=None if validation is None else self._labelled(validation),
             seed=seed,
             balance=balance,
             score_balance=balance,
@@ -81,8 +81,12 @@ class Fitting:
             pixels=None if params.frozen_extractor else dataset.pixels(params.shape, rows, self.watcher.progress),
             features=self.features.file(params.extractor, rows) if params.extractor else None,
             backbone=None if params.frozen_extractor else self.features.checkpoint(params),
+            extractor_latency_ms=1000 * self.features.latency_seconds(params.extractor) if params.extractor else 0,
             keep_weights_below=math.inf,
         )
+
+    def _labelled(self, rows: np.ndarray) -> Rows:
+        return Rows(rows, self.subsets.dataset.labels[rows], self.subsets.dataset.groups[rows])
 
     def latency(self, params: Params) -> Latency:
         while not self.dispatcher.is_idle:

@@ -1,6 +1,5 @@
 """The winner that a study has stored. It goes only when it is beaten on the same evidence, or a limit rules it out."""
 
-import math
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,7 +7,6 @@ from typing import NamedTuple
 import safetensors.numpy
 
 from bench.config.params import Extractor
-from bench.config.space import Space
 from bench.config.spec import AimSpec
 from bench.families import FAMILIES
 from bench.search.fitting import Candidate, Fitting
@@ -44,16 +42,18 @@ def find_incumbent(
     description = read_description(folder.best)
     trial = next(trial for trial in trials if trial.number == description.trial)
     latency = description.latency if description.latency and description.latency.device == device else None
-    if (latency and latency.milliseconds > (aim.max_latency_ms or math.inf)) or not Leaders(aim).allows(trial):
+    if description.parameter_count > aim.most_parameters or not Leaders(aim).allows(trial):
+        return None
+    if latency and not aim.admits(latency.milliseconds, latency.megabytes):
         return None
     return Incumbent(trial, description, len(outcome.contenders) - 1 if outcome and outcome.finals else None, latency)
 
 
-def fetch_features(fitting: Fitting, extractor: Extractor, space: Space, deadline: float) -> None:
+def fetch_features(fitting: Fitting, extractor: Extractor, deadline: float) -> None:
     """Before any trial, since no finals can be held without them. What there is time for stays in the cache."""
     features, halfway = fitting.features, (time.time() + deadline) / 2
     with suppress(Unavailable, JobFailed):
-        for _ in features.probe(extractor.backbone, [*FAMILIES[space.family].extractors(space), extractor]):
+        for _ in features.probe(extractor):
             if time.time() > halfway:
                 return
             fitting.dispatcher.wait()
@@ -76,6 +76,7 @@ def adopt_longer_training(model: Candidate, folder: StudyFolder, aim: AimSpec) -
     # A new threshold needs images that the weights have not seen, and these may have seen all.
     if kept.test and kept.images_seen > model.images_seen and (not aim.min_recall or follows_aim(kept, aim)):
         model.weights = safetensors.numpy.save(FAMILIES[params.family].fitted_weights(params, weights))
+        model.trial = model.trial.changed(params=kept.blueprint.params)
         model.training = note("stored", sentence=kept.training)
         model.trained_on, model.images_seen = kept.test.trained_on, kept.images_seen
         if aim.min_recall:

@@ -1,6 +1,5 @@
 """`--from`: another study's finalists, which go before all other trials. One that is not tried is named."""
 
-import math
 from collections.abc import Callable, Iterator
 
 from bench.config.params import Params
@@ -36,7 +35,7 @@ class Inheritance:
                 continue
             if not nearest or nearest.architecture != params.architecture:
                 reason = note("outside_space")
-            elif trial or (is_known and costs.parameter_count(params) > (aim.max_params or math.inf)):
+            elif trial or (is_known and costs.parameter_count(params) > aim.most_parameters):
                 reason = note("over_limits")
             else:
                 option = "--time" if costs.budget.uses_clock else "--trials"
@@ -45,8 +44,14 @@ class Inheritance:
 
 
 def _nearest(params: Params, space: Space | None) -> Params | None:
-    snapped = Params.of(space.snap(params.model_dump())) if space else None
-    if not (space and snapped and params.is_refinement):
+    if not space:
+        return None
+    # The data set its shape, and the search its depth: neither is for the space to change.
+    own = params.model_dump(include={"aspect_ratio", *["conv_layers"] * bool(params.extractor)} - space.stated)
+    snapped = Params.of(space.snap(params.model_dump()) | own)
+    if snapped.is_closed_form and not params.is_refinement:
+        return Params.of(snapped.in_effect)
+    if not params.is_refinement:
         return snapped
     # Its training settings come from the space's refinements, not from its ranges.
     return params if space.refinements and snapped.extractor == params.extractor else None

@@ -3,12 +3,17 @@
 The rule: the trial's own settings, with nothing held out. An augmented, annealed network from scratch goes on from
 the weights at hand, for as long as time and the policy's stretch allow. When time is short, the
 schedule is run through faster, on fewer images. Under `--min-recall`, the threshold's images are left out.
+
+A fit that could use more than one core's time becomes a committee. Two threads train one small network hardly faster
+than one does, whereas two networks, trained apart and averaged, make fewer errors.
 """
 
 import math
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 
@@ -32,6 +37,8 @@ class _Fit:
     goes_on: bool = False
     """From the weights at hand, instead of afresh."""
     threads: int = 1
+    """Of each member."""
+    members: int = 1
     share: float = 1.0
     """Of the model's own images: below 1 when holding some back leaves it fewer than a fold had."""
 
@@ -41,31 +48,69 @@ class _Fit:
         return (0.5 if self.goes_on else 0.9) * self.model.images_seen * self.share
 
 
-def fit_again(fitting: Fitting, costs: Costs, models: list[Candidate], rows: np.ndarray, seed: int) -> None:
+def fit_again(
+    fitting: Fitting, costs: Costs, models: list[Candidate], rows: np.ndarray, seed: int, committee: int = 1
+) -> None:
     """`models` has the winner first, to be trained on `rows`; then the others as they deserve the time."""
     budget, subsets, winner = costs.budget, costs.subsets, models[0]
-    quotes = costs.quotes([model.trial for model in models])
+    members = _members_allowed(fitting, costs, winner, committee)
+    quotes = costs.quotes([_with_members(winner.trial, members), *(model.trial for model in models[1:])])
     deadline = time.time() + costs.planner.last_fit_limit(quotes, budget.seconds_left)
     fitting.watcher.progress("Training the winner on all training and validation images", 0, 0)
-    first = _holding_back(subsets, _winners_fit(costs, winner, rows, deadline))
-    running = {}
+    first = _holding_back(subsets, _winners_fit(costs, winner, rows, deadline, members))
+    running = []
     # The prediction may be somewhat short.
     reach = min(POLICY.margin * _images_in_reach(costs, first, deadline), first.rounds * len(first.rows))
     if reach > first.images_needed:
-        running[_submit(fitting, first, seed, deadline)] = first
+        running.append((first, _submit(fitting, first, seed, deadline)))
 
-    for model in models[1:] if first.threads == 1 else []:
+    for model in models[1:] if first.threads * first.members == 1 else []:
         while not fitting.dispatcher.has_room:
             fitting.dispatcher.wait()
         if fit := _rivals_fit(costs, model, deadline):
-            running[_submit(fitting, fit, seed, deadline)] = fit
+            running.append((fit, _submit(fitting, fit, seed, deadline)))
 
-    fitting.dispatcher.finish(running)
-    for future, fit in running.items():
-        if not future.exception():
-            _adopt(fit, future.result())
+    for fit, futures in running:
+        fitting.dispatcher.finish(futures)
+        _adopt(fit, [future.result() for future in futures if not future.exception()])
+    for model in models:
+        _settle_committee(fitting, costs, model)
+    if (members := len(_member_weights(winner))) > 1:
+        fitting.watcher.note(note("shipped_committee", members=members))
     if winner.trained_on < len(subsets.all_but_test) - len(subsets.held_back):
         fitting.watcher.note(note("partly_trained", images=winner.trained_on, of=len(subsets.all_but_test)))
+
+
+def _with_members(trial: Trial, members: int) -> Trial:
+    return trial.changed(params=FAMILIES[trial.params.family].committee(trial.params, members))
+
+
+def _member_weights(model: Candidate) -> list[bytes]:
+    return FAMILIES[model.trial.params.family].separated(model.trial.params, model.weights)
+
+
+def _members_allowed(fitting: Fitting, costs: Costs, winner: Candidate, most: int) -> int:
+    """By the workers, the family and the user's limits."""
+    single, latency = _with_members(winner.trial, 1), winner.latency
+
+    def is_allowed(members: int) -> bool:
+        trial, milliseconds = _with_members(single, members), POLICY.margin * members * latency.milliseconds
+        is_small = trial != single and costs.parameter_count(trial.params) <= fitting.aim.most_parameters
+        return is_small and fitting.aim.admits(milliseconds, members * (latency.megabytes or 0))
+
+    return max(filter(is_allowed, range(2, min(most, costs.workers) + 1)), default=1)
+
+
+def _settle_committee(fitting: Fitting, costs: Costs, model: Candidate) -> None:
+    """Its latency so far is one member's, which ships alone if they are over a limit together."""
+    if len(weights := _member_weights(model)) == 1:
+        return
+    latency, count = fitting.latency(model.trial.params), costs.parameter_count(model.trial.params)
+    if count <= fitting.aim.most_parameters and fitting.aim.admits(latency.milliseconds, latency.megabytes):
+        model.latency = latency
+    else:
+        model.trial, model.weights, model.operating_point = _with_members(model.trial, 1), weights[0], None
+        model.training = note("one_member", model.training)
 
 
 def _holding_back(subsets: Subsets, fit: _Fit) -> _Fit:
@@ -75,15 +120,17 @@ def _holding_back(subsets: Subsets, fit: _Fit) -> _Fit:
     return replace(fit, rows=rows, share=len(rows) / model.trained_on if is_smaller else 1.0)
 
 
-def _winners_fit(costs: Costs, winner: Candidate, rows: np.ndarray, deadline: float) -> _Fit:
-    budget, trial = costs.budget, winner.trial
+def _winners_fit(costs: Costs, winner: Candidate, rows: np.ndarray, deadline: float, members: int) -> _Fit:
+    budget, trial = costs.budget, _with_members(winner.trial, 1)
     rows, rounds = _affordable_rows(costs, trial, rows, deadline), costs.last_fit_rounds(trial)
     a_round = costs.refitting(trial, len(rows)) / trial.rounds
     if not budget.uses_clock:
         rounds = min(rounds, max(trial.rounds, int(POLICY.last_fit_share * budget.core_seconds / a_round)))
     # A long one runs alone, on every core.
     room = deadline - time.time() if budget.uses_clock else POLICY.promotion * costs.planner.rungs[-1]
-    fit = _Fit(winner, rows, rounds, threads=costs.pool.solo_threads() if a_round * rounds > room else 1)
+    fit = _Fit(winner, rows, rounds)
+    if a_round * rounds > room:
+        fit = replace(fit, members=members, threads=max(1, costs.pool.solo_threads() // members))
     if not (winner.weights and trial.params.rounds_field) or trial.params.extractor:
         return fit
     if FAMILIES[trial.params.family].gains_from_more_rounds(trial.params) and not len(costs.subsets.held_back):
@@ -97,7 +144,7 @@ def _winners_fit(costs: Costs, winner: Candidate, rows: np.ndarray, deadline: fl
 
 
 def _rivals_fit(costs: Costs, model: Candidate, deadline: float) -> _Fit | None:
-    budget, trial, rows = costs.budget, model.trial, costs.subsets.all_but_test
+    budget, trial, rows = costs.budget, _with_members(model.trial, 1), costs.subsets.all_but_test
     room = deadline - time.time() if budget.uses_clock else POLICY.promotion * costs.planner.rungs[-1]
     if not costs.features.has(trial.params.extractor, rows) or costs.refitting(trial, len(rows)) > room:
         rows = costs.subsets.search
@@ -110,18 +157,24 @@ def _rivals_fit(costs: Costs, model: Candidate, deadline: float) -> _Fit | None:
 
 
 def _images_in_reach(costs: Costs, fit: _Fit, deadline: float) -> float:
-    trial, rows = fit.model.trial, fit.rows
+    trial, rows = _with_members(fit.model.trial, 1), fit.rows
     decoding = 0 if trial.params.extractor else costs.decoding(trial.params, rows)
     core_seconds = (deadline - time.time() - decoding) * solo_speed(fit.threads)
     return core_seconds / costs.refitting(trial, len(rows)) * len(rows) * trial.rounds
 
 
-def _adopt(fit: _Fit, trained: Trained) -> None:
-    model, images, seen = fit.model, len(fit.rows), trained.outcome.images_seen
-    if trained.weights and seen >= fit.images_needed:
+def _adopt(fit: _Fit, members: list[Trained]) -> None:
+    model, images = fit.model, len(fit.rows)
+    enough = [one for one in members if one.outcome.images_seen >= fit.images_needed]
+    if weights := [one.weights for one in enough if one.weights]:
+        seen = min(one.outcome.images_seen for one in enough)
         before = model.training if fit.goes_on else None
         model.training = note("trained_further" if before else "last_fit", before, images=images, epochs=seen / images)
-        model.weights, model.trained_on = trained.weights, max(min(images, seen), model.trained_on * fit.goes_on)
+        if len(weights) > 1:
+            model.training = note("committee", model.training, members=len(weights))
+        model.trial = _with_members(model.trial, len(weights))
+        model.weights = FAMILIES[model.trial.params.family].joined(weights)
+        model.trained_on = max(min(images, seen), model.trained_on * fit.goes_on)
         model.images_seen = seen + model.images_seen * fit.goes_on
         model.seen, model.operating_point = np.union1d(fit.rows, model.seen) if fit.goes_on else fit.rows, None
 
@@ -143,9 +196,10 @@ def _affordable_rows(costs: Costs, trial: Trial, rows: np.ndarray, deadline: flo
     return rows
 
 
-def _submit(fitting: Fitting, fit: _Fit, seed: int, deadline: float) -> Future[Trained]:
-    params = FAMILIES[fit.model.trial.params.family].repeated(fit.model.trial)
-    params = FAMILIES[params.family].lengthened(params, fit.rounds)
-    job = fitting.job(params, fit.rows, None, derive_seed(seed, "last fit"), deadline=deadline, paced=True)
-    start = fit.model.weights if fit.goes_on else None
-    return fitting.dispatcher.submit(replace(job, threads=fit.threads, start_from=start))
+def _submit(fitting: Fitting, fit: _Fit, seed: int, deadline: float) -> list[Future[Trained]]:
+    family = FAMILIES[fit.model.trial.params.family]
+    params = family.lengthened(family.repeated(_with_members(fit.model.trial, 1)), fit.rounds)
+    starts: Iterator[bytes | None] = cycle(_member_weights(fit.model) if fit.goes_on else [None])
+    seeds = [derive_seed(seed, "last fit", member) for member in range(fit.members)]
+    jobs = [fitting.job(params, fit.rows, None, own, deadline=deadline, paced=True) for own in seeds]
+    return [fitting.dispatcher.submit(replace(job, threads=fit.threads, start_from=next(starts))) for job in jobs]

@@ -30,7 +30,7 @@ class Leaders:
     def allows(self, trial: Trial) -> bool:
         return (
             trial.state == "complete"
-            and trial.parameter_count <= (self.aim.max_params or math.inf)
+            and trial.parameter_count <= self.aim.most_parameters
             and not is_too_slow(trial, self.aim)
         )
 

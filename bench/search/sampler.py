@@ -30,13 +30,14 @@ Adapt = Callable[[Params], Params | None]
 
 class Sampler:
     def __init__(
-        self, space: Space, stored: list[Trial], seed: int, method: str = "tpe", piloted: Values | None = None
+        self, space: Space, stored: list[Trial], seed: int, method: str = "tpe", fixed: Values | None = None
     ) -> None:
-        self.space, self.stored = space, stored
+        """`fixed` values are in every proposal."""
+        self.space = space
         self.starts: deque[Values] = deque()
         self._trials: list[Trial] = []
         self._best: Trial | None = None
-        self._piloted = piloted or {}
+        self._fixed = fixed or {}
         self._seen: set[Params] = set()
         self._distributions = {name: distribution(domain) for name, domain in space.searched.items()}
         # A continued study must not draw its first samples again.
@@ -54,7 +55,7 @@ class Sampler:
             self._seen.discard(trial.params)
             return
         self._seen.add(trial.params)
-        if trial.params.is_refinement:
+        if trial.params.is_refinement or trial.params.is_closed_form:
             return
         if trial.state == "complete" and (self._best is None or trial.loss < self._best.loss):
             self._best = trial
@@ -96,12 +97,13 @@ class Sampler:
         has_prior = self.space.starts or len(self._trials) >= STARTUP_TRIALS
         if not (self._best and has_prior) or self._chance.random() > SHARE_NEAR_THE_LEADER:
             return asked
-        names = [name for name in asked if name not in self._piloted]
+        names = [name for name in asked if name not in self._fixed]
         changed = self._chance.sample(names, min(len(names), CHANGES_TO_THE_LEADER))
         return self._best.params.model_dump() | {name: asked[name] for name in changed}
 
     def _accept(self, values: Values, adapt: Adapt, is_start: bool = False) -> Params | None:
-        params = adapt(Params.of(self.space.snap(values | self._piloted)))
+        proposed = Params.of(self.space.snap(values | self._fixed))
+        params = None if proposed.is_closed_form else adapt(proposed)
         # A start that turns out to change nothing but a few epochs would teach nothing.
         if params and is_start and any(_differ_little(params, seen) for seen in self._seen):
             return None

@@ -101,9 +101,6 @@ class TrialRunner:
         params = run.job.blueprint.params
         try:
             outcome, timing = future.result().outcome, future.result().timing
-            if timing.busy_latency_ms is not None and params.frozen_extractor:
-                backbone = 1000 * self._fitting.features.latency_seconds(params.frozen_extractor)
-                timing = timing.changed(busy_latency_ms=timing.busy_latency_ms + backbone)
             result = {"history": outcome.history, "scores": outcome.scores, "timing": timing}
             result |= {"state": outcome.state, "error": outcome.error}
         except JobFailed as error:

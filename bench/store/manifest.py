@@ -67,7 +67,9 @@ class Manifest(Frozen):
             return space
         own = {*space.stated, *self.stated.get(space.family, [])}
         kept = {name: domain for name, domain in self.spaces[space.family].items() if name not in own}
-        return replace(space, domains=kept | {name: one for name, one in space.domains.items() if name in own})
+        domains = kept | {name: one for name, one in space.domains.items() if name in own}
+        # Only a study that began with depths to choose from knows of stronger backbones.
+        return replace(space, domains=domains, keeps_shape=False, stronger=space.stronger * ("conv_layers" in domains))
 
     def require_continued_by(self, new: Manifest, trains_the_same: bool) -> None:
         """`trains_the_same` says that each stored trial is a row of the new `--only` table."""

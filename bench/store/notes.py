@@ -7,7 +7,7 @@ from bench.config.validation import Frozen
 Kind = Literal[
     "limited", "sampled", "gpu_unused", "own_peaks", "no_finals", "finalists_dropped", "partly_trained", "no_onnx",
     "listed_left", "not_inherited", "backbone_left_out", "size_left_out", "split", "all_trials", "finals_lost",
-    "finals_shortened", "piloted",
+    "finals_shortened", "piloted", "shipped_committee",
     # Why a backbone or an inherited finalist is left out.
     "unknown_backbone", "hub_refused", "hub_unreachable", "hub_unwritable", "job_failed", "weights_late", "no_time",
     "too_large", "too_slow", "features_costly", "features_late", "outside_space", "over_limits", "needs_budget",
@@ -18,6 +18,7 @@ Kind = Literal[
     "pending", "turned_off", "above_limit", "too_long", "cut_off",
     # Where weights come from.
     "own_weights", "repeated", "recipe", "first_fold", "last_fit", "trained_further", "stored",
+    "committee", "one_member",
 ]  # fmt: skip
 
 

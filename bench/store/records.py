@@ -31,13 +31,14 @@ class Timing(Frozen):
 
 
 class Latency(Frozen):
-    """The median time for one image, after warm-up, with the workers idle."""
+    """The shipped file's median time for one image, after warm-up and with the workers idle, and its size."""
 
     milliseconds: float
     device: str
     runtime: str
     threads: int
     precision: str
+    megabytes: float | None = None
 
 
 class Trial(Frozen):

@@ -8,6 +8,7 @@ import time
 import uuid
 from datetime import UTC, datetime
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ import numpy as np
 
 from bench.config.options import Options
 from bench.config.params import Params, Shape
-from bench.config.space import Space, ends_or_choices
+from bench.config.space import Space, Values, ends_or_choices
 from bench.config.spec import AimSpec, DataSpec, Spec
 from bench.data.dataset import Dataset, load_dataset
 from bench.data.samples import Columns
 from bench.data.split import Split, split_dataset
 from bench.data.statistics import channel_statistics
+from bench.families import FAMILIES
+from bench.schedule.policy import POLICY
 from bench.store.manifest import ONLY_TABLE, Manifest
 from bench.store.summary import DataSummary, Run
 from bench.system.errors import UserError, too_short
@@ -44,19 +47,31 @@ def read_data(path: Path, data: DataSpec, spaces: list[Space], deadline: float, 
             raise too_short(f"to finish one trial: reading the images takes about {needed:.0f} s", needed + 10)
         progress(activity, done, total)
 
-    firsts = [Params.of(space.snap({})) for space in spaces]
-    shapes = [first.shape for first in firsts if not first.extractor]
-    shapes += [shape for space in spaces for shape in shapes_of(space)]
+    def shapes(size: tuple[int, int]) -> list[Shape]:
+        shaped = [space.shaped_like(size) for space in spaces]
+        firsts = [Params.of(space.snap({})) for space in shaped]
+        return [*(one.shape for one in firsts if not one.extractor), *chain.from_iterable(map(shapes_of, shaped))]
+
     options: Any = {
         "test_path": data.test_path,
         "group_by": data.group_by,
         "columns": Columns(data.path_column, data.label_column),
     }
-    return load_dataset(path, **options, shapes=list(dict.fromkeys(shapes)), progress=watched)
+    return load_dataset(path, **options, shapes=shapes, progress=watched)
 
 
 def shapes_of(space: Space) -> list[Shape]:
-    return [Params.of(space.snap({"image_size": size})).shape for size in ends_or_choices(space.domains["image_size"])]
+    """But for the large ones that only evidence calls for."""
+    sizes = ends_or_choices(space.domains["image_size"])
+    names = FAMILIES[space.family].backbones(space)
+    choices: list[Values] = [{"backbone": name} for name in names] or [{}]
+    usual = [size for size in sizes if not names or int(size) <= POLICY.usual_size] or sizes[:1]
+    return [Params.of(space.snap(choice | {"image_size": size})).shape for size in usual for choice in choices]
+
+
+def fitted_space(space: Space, dataset: Dataset) -> Space:
+    shaped = space.shaped_like(dataset.native_size)
+    return FAMILIES[space.family].fit_space(shaped, shaped.largest_size(dataset.native_size))
 
 
 def draw_split(dataset: Dataset, data: DataSpec, seed: int, previous: dict[str, int] | None) -> Split:

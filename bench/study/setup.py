@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.config.options import Options
-from bench.config.params import Params, Shape
+from bench.config.params import Params
 from bench.config.space import Space
 from bench.config.spec import DataSpec, Spec
 from bench.data.brightness import brightness_range
@@ -15,7 +15,6 @@ from bench.data.locate import locate_data
 from bench.data.split import Split
 from bench.data.split_names import TEST
 from bench.data.subsets import Subsets
-from bench.families import FAMILIES
 from bench.report.audit import audit_lines
 from bench.report.ranking import rank_stored
 from bench.schedule.budget import Budget
@@ -71,6 +70,8 @@ def open_study(
     earlier, stored = _stored(folder)
     if earlier:
         spec = replace(spec, spaces={family: earlier.with_its_defaults(one) for family, one in spec.spaces.items()})
+    if options.only:
+        spec = replace(spec, spaces={family: replace(one, keeps_shape=False) for family, one in spec.spaces.items()})
     listed = read_listed(options.only, spec.spaces, families[0]) if options.only else None
     inherited, sides, test_uses = _inheritance(options, folder)
 
@@ -92,10 +93,9 @@ def open_study(
         for line in ["The images are generated, not photos."] * generated + audit_lines(dataset.audit):
             watcher.say(line)
 
-    longest = max(dataset.native_size)
-    spaces = {family: FAMILIES[family].fit_space(space, longest) for family, space in spec.spaces.items()}
+    spaces = {family: inputs.fitted_space(space, dataset) for family, space in spec.spaces.items()}
     aim = inputs.resolve_positive(options.aim(spec), options, dataset, split)
-    shape = Shape(*(min(length, longest) for length in Params.of(spaces[families[0]].snap({})).shape))
+    shape = Params.of(spaces[families[0]].snap({})).shape.within(max(dataset.native_size))
     summary = inputs.describe_data(dataset, split, shape, generated, watcher.progress)
 
     watcher.progress("Starting the workers", 0, 0)

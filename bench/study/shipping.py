@@ -90,7 +90,7 @@ def describe(costs: Costs, manifest: Manifest, model: Candidate, scores: Contend
         generated_data=data.generated,
         fingerprint=data.fingerprint,
         parameter_count=costs.parameter_count(params),
-        backbone_licence=costs.features.probes[params.extractor.backbone].licence if params.extractor else None,
+        backbone_licence=costs.features.probes[params.extractor.backbone].anatomy.licence if params.extractor else None,
         latency=model.latency,
         metric=manifest.aim.metric,
         test=result_on_test(data, manifest.aim, images_of_test(costs.subsets), scores.test) if scores else None,

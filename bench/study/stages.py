@@ -122,7 +122,7 @@ def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | No
     incumbent = None if study.listed else find_incumbent(folder, study.stored, stored, fitting.aim, costs.device)
     _search(study, runner, incumbent.trial if incumbent else None)
     try:
-        models, finals = conclude(runner, fitting, costs, folder, not study.listed, incumbent)
+        models, finals = conclude(runner, fitting, costs, folder, not study.listed, incumbent, study.spec.committee)
     except WinnerStays as error:
         stays, has_news = note("winner_stays", error.reason), len(runner.store.trials) > len(study.stored)
         if not (
@@ -149,7 +149,7 @@ def _search(study: OpenStudy, runner: TrialRunner, incumbent: Trial | None) -> N
         train_listed(runner, fitting, costs, study.listed)
     else:
         if incumbent and (extractor := incumbent.params.extractor):
-            fetch_features(fitting, extractor, study.spaces[incumbent.params.family], costs.budget.deadline)
+            fetch_features(fitting, extractor, costs.budget.deadline)
         spaces = [study.spaces[family] for family in ([options.family] if options.family else study.spec.families)]
         search = Search(runner, fitting, costs, study.spec.sampler, spaces, study.manifest.piloted, study.inherited)
         search.run(incumbent)
@@ -173,5 +173,5 @@ def _nothing_finished(
         return too_short(f"to finish one trial: {cause}", start_up + 4 * seconds + CLOSING_SECONDS)
     causes = [trial.error for trial in trials if trial.error and not trial.was_too_slow]
     causes = causes or [words(one) for one in fitting.watcher.notes if one.kind == "backbone_left_out"]
-    cause = causes[-1] if causes else "No network in the space meets --max-params and --max-latency-ms."
+    cause = causes[-1] if causes else "No network in the space meets --max-params, --max-size-mb and --max-latency-ms."
     return UserError(f"No trial finished. {cause} Change the limits or the study file, and run again.")

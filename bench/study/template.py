@@ -11,9 +11,8 @@ from bench.config.study_file import DEFAULT_STUDY, read_study_file
 from bench.data.dataset import Dataset
 from bench.data.samples import Columns
 from bench.data.split_names import TEST
-from bench.families import FAMILIES
 from bench.report.audit import audit_lines
-from bench.study.inputs import rare_class
+from bench.study.inputs import fitted_space, rare_class
 from bench.system.locations import shipped_studies
 
 
@@ -45,12 +44,16 @@ def fitted_study_file(
         f"positive = {_quoted(rare)}  # the rarer class" if rare else f"# positive = {_quoted(dataset.classes[-1])}",
         "# min_recall = 0.99",
         "# max_latency_ms = 5",
+        "# max_size_mb = 5",
         "",
     ]
-    first = next(iter(default.spaces.values()))
-    sizes = FAMILIES[first.family].fit_space(first, max(dataset.native_size)).domains["image_size"]
+    domains = fitted_space(next(iter(default.spaces.values())), dataset).domains
+    sizes, [ratio] = ends_or_choices(domains["image_size"]), ends_or_choices(domains["aspect_ratio"])
     spaces = default.file.read_text(encoding="utf-8").partition("\n\n")[2]
-    fitted = re.sub(r"(?m)^image_size = .*", f"image_size = {ends_or_choices(sizes)}", spaces, count=1)
+    fitted = re.sub(r"(?m)^image_size = .*", f"image_size = {sizes}", spaces, count=1)
+    fitted = re.sub(
+        r"(?m)^image_size = .*", rf"\g<0>\naspect_ratio = {ratio}  # width over height, as in the data", fitted
+    )
     return "\n".join([*lines, fitted])
 
 

@@ -49,7 +49,7 @@ def trial_tags(trial: Trial) -> dict[str, str]:
 
 
 def trial_params(trial: Trial) -> list[Param]:
-    values = trial.params.model_dump() | {"seed": trial.seed, "train_images": trial.train_images}
+    values = trial.params.in_effect | {"seed": trial.seed, "train_images": trial.train_images}
     values["promoted_from"] = "" if trial.promoted_from is None else trial.promoted_from
     return [Param(name, str(value)) for name, value in values.items() if value != ""]
 

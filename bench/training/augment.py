@@ -22,12 +22,14 @@ def augment(images: Tensor, params: NetworkParams) -> Tensor:
         width = width.copysign(flip_x)
     if params.flips in ("both", "all"):
         height = height.copysign(flip_y)
+    # In the grid's units a true turn is skewed by the image's shape. A quarter turn is stretched to fill the frame.
+    oblong = torch.full_like(angle, images.shape[-1] / images.shape[-2])
     if params.flips == "all":
-        angle = angle + (quarter > 0) * (math.pi / 2) * (images.shape[-2] == images.shape[-1])
+        angle, oblong = angle + (quarter > 0) * (math.pi / 2), oblong.where(quarter <= 0, 1.0)
     slant = angle + shear * math.radians(params.shear)
     # The grid runs from -1 to 1, so a shift by a share of the image is twice that share.
-    along_x = torch.stack([angle.cos() * width, angle.sin() * width], dim=1)
-    along_y = torch.stack([-slant.sin() * height, slant.cos() * height], dim=1)
+    along_x = torch.stack([angle.cos() * width, angle.sin() * width * oblong], dim=1)
+    along_y = torch.stack([-slant.sin() * height / oblong, slant.cos() * height], dim=1)
     origin = torch.stack([shift_x, shift_y], dim=1) * (2 * params.shift)
 
     grid = (torch.cat([along_x, along_y, origin], dim=1) @ _grid_basis(*images.shape[-2:], images.device)).view(

@@ -59,11 +59,12 @@ def train(
         losses, out_of_time = [], False
         for step, positions in enumerate(batches.place(order).tensor_split(steps)):
             now = time.time()
-            if out_of_time := now >= task.deadline:
+            # A paced epoch that has begun takes a step, so that there is a last epoch to score.
+            if out_of_time := now >= task.deadline and not (task.paced and outcome.images_seen and not step):
                 break
             progress = (number - 1 + (step + 0.5) / steps) / params.epochs
             if task.paced:
-                progress = max(progress, (now - started) / (task.deadline - started))
+                progress = max(progress, min(1.0, (now - started) / (task.deadline - started)))
             rate = schedule.learning_rate(progress, (number - 1) * steps + step)
             batch = batches.take(positions)
             batch = device.lay_out(augment(batch, params)) if batches.are_images else batch
@@ -79,10 +80,9 @@ def train(
         if out_of_time and not (task.paced and outcome.images_seen):
             outcome.state = "cut_off"
             break
-        if not losses:
-            break
         train_loss = torch.stack(losses).mean().item()
-        is_due = task.watched or number == params.epochs
+        out_of_time = task.paced and (out_of_time or time.time() >= task.deadline)
+        is_due = task.watched or out_of_time or number == params.epochs
         validated = outputs(model, held_out, device) if held_out and is_due else None
         if not math.isfinite(train_loss) or (validated is not None and not np.isfinite(validated).all()):
             outcome.state, outcome.error = "failed", f"The loss diverged in epoch {number}."
@@ -102,10 +102,6 @@ def train(
             so_far = replace(outcome, history=[*outcome.history], seconds=time.perf_counter() - counter)
             outcome.checkpoint = _checkpoint(so_far, model, optimiser)
 
-    if task.validation and held_out and outcome.state == "complete" and outcome.logits is None:
-        # The clock ended an unwatched training before its last epoch.
-        outcome.logits = outputs(model, held_out, device)
-        outcome.scores = score_logits(outcome.logits, task.validation.labels, task.score_balance, task.positive)
     if kept_weights:
         model.load_state_dict(kept_weights)
     device.synchronise()

@@ -23,7 +23,9 @@ class _Flipped(nn.Module):
         self._flips = flips
 
     def forward(self, images: Tensor) -> Tensor:
-        return images.mT if self._flips == "all" else images.flip(3 if self._flips == "horizontal" else 2)
+        if self._flips == "all":
+            return functional.interpolate(images.mT, images.shape[2:], mode="bilinear")
+        return images.flip(3 if self._flips == "horizontal" else 2)
 
 
 def kept_when_flipped(

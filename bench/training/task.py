@@ -15,6 +15,12 @@ class Rows:
 
     rows: np.ndarray
     labels: np.ndarray
+    groups: np.ndarray | None = None
+    """Copies and near copies share one."""
+
+    @property
+    def group_of_each(self) -> np.ndarray:
+        return self.rows if self.groups is None else self.groups
 
 
 @dataclass(frozen=True, kw_only=True)

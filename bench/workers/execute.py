@@ -9,23 +9,26 @@ from functools import cached_property, partial, singledispatchmethod
 import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from threadpoolctl import threadpool_limits
+from torch import nn
 
-from bench.config.params import Blueprint, Extractor, Shape
+from bench.config.params import Blueprint
 from bench.families import FAMILIES, backbones
-from bench.families.network import Builder, Network, parameters_behind
+from bench.families.network import Builder, Network
 from bench.store.records import Epoch, Latency, Timing
 from bench.system.array_file import ArrayFile, RowSource
 from bench.system.errors import UserError
-from bench.training.batches import Batches, as_images, outputs
+from bench.training.batches import Batches, outputs
 from bench.training.device import Device, gpu_fault, prepare_process
-from bench.training.latency import median_seconds
 from bench.training.symmetry import kept_when_flipped
 from bench.training.task import Fitted
 from bench.workers import jobs
+from bench.workers.extraction import Extraction
 from bench.workers.pool import JobFailed
+from bench.workers.shipped_latency import time_extractor, time_head, time_whole
 
-EXTRACTORS_KEPT = 3
+BRIEF_PATIENCE, IDLE_PATIENCE = 0.002, 0.1
+"""Seconds of timing: beside other trials, and for a finalist."""
 SECONDS_BETWEEN_REPORTS = 0.3
 
 
@@ -34,8 +37,10 @@ class Worker:
         prepare_process()
         # Decayed weights and optimiser state reach the denormal range, where a CPU is many times slower.
         torch.set_flush_denormal(True)
+        # NumPy's own threads would compete with the other workers.
+        threadpool_limits(1, "blas")
         self._wanted = device, precision, slot
-        self._extractors: dict[Extractor, Network] = {}
+        self._latencies: dict[tuple[str, int, int], float] = {}
 
     def run(
         self, job: jobs.Job, open_array: Callable[[ArrayFile], RowSource], report: Callable[[Epoch], None]
@@ -50,7 +55,7 @@ class Worker:
             return UserError(str(error))
         except Exception as error:
             failure = JobFailed(" ".join(f"{type(error).__name__}: {error}".split())[:300])
-        self._extractors.clear()
+        vars(self).pop("_extraction", None)
         # The device may be what failed.
         with suppress(Exception):
             self._device.release_memory(after_failure=True)
@@ -59,6 +64,10 @@ class Worker:
     @cached_property
     def _device(self) -> Device:
         return Device.choose(*self._wanted)
+
+    @cached_property
+    def _extraction(self) -> Extraction:
+        return Extraction(self._device, lambda file: self._open(file))
 
     @singledispatchmethod
     def _run(self, job: jobs.Job) -> object:
@@ -80,50 +89,28 @@ class Worker:
 
     @_run.register
     def _probe(self, job: jobs.ProbeBackbone) -> jobs.Probe:
-        # It imports Triton.
-        from torch.utils.flop_counter import FlopCounterMode
-
-        extractor, device = self._extractor(job, job.extractor), self._device
-        batch = _blank(job.extractor.shape, 3, 6 if device.where.type == "cpu" else 64)
-        with FlopCounterMode(display=False) as counter:
-            features = extractor(device.lay_out(batch[:1].to(device.where)))
-        return jobs.Probe(
-            shape=job.extractor.shape,
-            features=features.shape[1],
-            parameters=parameters_behind(features),
-            flops=counter.get_total_flops(),
-            seconds=median_seconds(extractor, batch, device, patience=0.03, runs=1) / len(batch),
-            exact_seconds=median_seconds(extractor, batch, device.exact, patience=0.03, runs=1) / len(batch),
-            latency_seconds=median_seconds(extractor, batch[:1], device.exact, patience=0.02, runs=1),
-            licence=backbones.licence(job.extractor.backbone),
-        )
+        return self._extraction.probe(job)
 
     @_run.register
     def _extract(self, job: jobs.ExtractFeatures) -> np.ndarray:
-        device = self._device.exact if job.exact else self._device
-        return outputs(self._extractor(job, job.extractor), Batches(self._open(job.pixels), job.rows, device), device)
+        return self._extraction.features(job)
 
     @_run.register
     def _train(self, job: jobs.Train) -> jobs.Trained:
         params, builder, device = job.blueprint.params, _builder(job.blueprint), self._device
         device.release_memory()
+        latency = self._trial_latency(job) if job.time_inference else None
         torch.manual_seed(job.task.seed)
         if job.features and params.extractor:
-            features, fresh = self._open(job.features), partial(self._load, job, params.extractor)
+            features, fresh = self._open(job.features), partial(self._extraction.load, job, params.extractor)
             model = builder.start_on_features(job.blueprint, features, job.task, device, fresh)
         else:
             model = builder.build(job.blueprint)
         if job.start_from:
             model.load_state_dict(safetensors.torch.load(job.start_from))
-        if job.pixels is None:
-            # A head's steps are too small to repay the casts.
-            inputs, device, example = features, device.exact, torch.zeros(1, features.shape[1])
-        else:
-            inputs, example = self._open(job.pixels), _blank(params.shape, job.blueprint.channels)
+        # A head's steps are too small to repay the casts.
+        inputs, device = (self._open(job.pixels), device) if job.pixels else (features, device.exact)
 
-        latency = None
-        if job.time_inference:
-            latency = 1000 * median_seconds(device.place(model), example, device.exact, patience=0.002)
         if latency and latency > job.max_latency_ms:
             outcome = Fitted(state="pruned", error=f"It takes {latency:.2f} ms an image, above --max-latency-ms.")
         else:
@@ -157,10 +144,21 @@ class Worker:
 
     @_run.register
     def _measure(self, job: jobs.MeasureLatency) -> Latency:
-        device, image = self._device.exact, _blank(job.blueprint.params.shape, job.blueprint.channels)
-        seconds = median_seconds(device.place(self._untrained(job, job.blueprint)), image, device, patience=0.06)
-        setting = {"device": device.name, "runtime": f"torch {torch.__version__}", "precision": device.precision}
-        return Latency(milliseconds=1000 * seconds, threads=job.threads, **setting)
+        blueprint, extractor = job.blueprint, job.blueprint.params.extractor
+        if extractor and (graph := self._extraction.graph(job, extractor)) and graph.anatomy:
+            width = graph.anatomy.cuts[extractor.depth].features
+            head = time_head(_builder(blueprint).head(blueprint, width), width, BRIEF_PATIENCE)
+            shipped = time_extractor(graph, extractor, blueprint.channels, IDLE_PATIENCE).followed_by(head)
+        else:
+            shipped = time_whole(self._untrained(job, blueprint), blueprint, IDLE_PATIENCE)
+        return Latency(
+            milliseconds=1000 * shipped.seconds,
+            device=Device.choose("cpu").name,
+            runtime=shipped.runtime,
+            threads=1,
+            precision="float32",
+            megabytes=shipped.size / 1e6,
+        )
 
     @_run.register
     def _assemble(self, job: jobs.Assemble) -> bytes:
@@ -180,23 +178,22 @@ class Worker:
             self._reported_at = time.monotonic()
             self._report(epoch)
 
+    def _trial_latency(self, job: jobs.Train) -> float:
+        """In milliseconds. It takes a conversion, so each architecture's is remembered."""
+        blueprint, builder = job.blueprint, _builder(job.blueprint)
+        key = blueprint.params.architecture, blueprint.channels, blueprint.classes
+        if key not in self._latencies:
+            if job.features:
+                width = self._open(job.features).shape[1]
+                self._latencies[key] = time_head(builder.head(blueprint, width), width, BRIEF_PATIENCE).seconds
+            else:
+                self._latencies[key] = time_whole(builder.build(blueprint), blueprint, BRIEF_PATIENCE).seconds
+        return 1000 * self._latencies[key] + job.extractor_latency_ms
+
     def _untrained(self, job: jobs.Job, blueprint: Blueprint) -> Network:
         extractor = blueprint.params.extractor
-        return _builder(blueprint).whole(blueprint, extractor and self._extractor(job, extractor))
-
-    def _extractor(self, job: jobs.Job, extractor: Extractor) -> Network:
-        network = self._extractors.pop(extractor, None) or self._device.place(self._load(job, extractor))
-        self._extractors = dict([*self._extractors.items(), (extractor, network)][-EXTRACTORS_KEPT:])
-        return network
-
-    def _load(self, job: jobs.Job, extractor: Extractor) -> Network:
-        assert job.backbone
-        return backbones.build_extractor(extractor, safetensors.torch.load(self._open(job.backbone)[:].tobytes()))
+        return _builder(blueprint).whole(blueprint, extractor and self._extraction.load(job, extractor))
 
 
 def _builder(blueprint: Blueprint) -> Builder:
     return FAMILIES[blueprint.params.family].builder()
-
-
-def _blank(shape: Shape, channels: int, count: int = 1) -> Tensor:
-    return as_images(torch.full((count, *shape, channels), 128, dtype=torch.uint8))

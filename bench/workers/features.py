@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from concurrent.futures import Future
 
 import numpy as np
@@ -12,9 +12,10 @@ from bench.config.params import Extractor, Params
 from bench.data.cache import RowCache
 from bench.data.dataset import CACHE_VERSION, Dataset
 from bench.system.array_file import ArrayFile
+from bench.system.errors import UserError
 from bench.system.progress import Progress
 from bench.workers.downloads import WeightsDownload
-from bench.workers.jobs import ExtractFeatures, Probe, ProbeBackbone
+from bench.workers.jobs import Cut, ExtractFeatures, Probe, ProbeBackbone
 from bench.workers.pool import Dispatcher
 
 type Steps[Result] = Generator[None, None, Result]
@@ -22,7 +23,6 @@ type Steps[Result] = Generator[None, None, Result]
 
 NOMINAL_FLOPS = 1e11
 SECONDS_A_FEATURE_JOB = 1.0
-PROBE_SIZE = 112
 
 
 class Features:
@@ -32,40 +32,52 @@ class Features:
         self._dataset, self._dispatcher, self._uses_clock = dataset, dispatcher, uses_clock
         self._precision, self._progress = precision, progress
         self._downloads: dict[str, WeightsDownload] = {}
-        self._caches: dict[tuple[Extractor, bool], RowCache] = {}
+        self._caches: dict[tuple[Extractor, str], RowCache] = {}
         self.probes: dict[str, Probe] = {}
+        self.companions: list[Extractor] = []
+        """Those that are in use, and get their features from any pass that goes by."""
 
     def download(self, backbone: str) -> Future[ArrayFile]:
         if backbone not in self._downloads:
             self._downloads[backbone] = WeightsDownload(backbone, self._dispatcher)
         return self._downloads[backbone].file
 
-    def probe(self, backbone: str, extractors: Iterable[Extractor]) -> Steps[None]:
-        """At one of its shapes among `extractors`. Raises `Unavailable` or `JobFailed`."""
-        if backbone in self.probes:
+    def probe(self, extractor: Extractor) -> Steps[None]:
+        """Its backbone, at its shape unless any will do. Raises `Unavailable` or `JobFailed`."""
+        if (backbone := extractor.backbone) in self.probes:
             return
         download = self.download(backbone)
         located = self._downloads[backbone].located
         while not located.done() or (self._uses_clock and not download.done()):
             yield
-        own = (extractor for extractor in extractors if extractor.backbone == backbone)
-        chosen = min(own, key=lambda extractor: abs(extractor.shape.side - PROBE_SIZE))
-        future = self._dispatcher.submit(ProbeBackbone(extractor=chosen, backbone=download.result()))
+        future = self._dispatcher.submit(ProbeBackbone(extractor=extractor, backbone=download.result()))
         while not future.done():
             yield
         self.probes[backbone] = future.result()
 
+    def width(self, extractor: Extractor) -> int:
+        return self._cut(extractor).features
+
+    def parameters(self, extractor: Extractor) -> int:
+        self._cut(extractor)
+        return self.probes[extractor.backbone].anatomy.parameters(extractor)
+
+    def flops(self, extractor: Extractor) -> float:
+        return self._cut(extractor).flops * self._growth(extractor)
+
     def image_seconds(self, extractor: Extractor, exact: bool = False) -> float:
-        probe = self.probes[extractor.backbone]
-        seconds = probe.exact_seconds if exact else probe.seconds
+        """Of the pass that gives its features."""
+        probe, deepest = self.probes[extractor.backbone], self._together(extractor, exact)[-1]
+        if not self._uses_clock:
+            return self.flops(deepest) / NOMINAL_FLOPS
         # Attention and the processor's caches make cost grow a little faster than area.
-        growth = (extractor.shape.side / probe.shape.side) ** 2
-        return max(growth**1.1, growth**0.9) * (seconds if self._uses_clock else probe.flops / NOMINAL_FLOPS)
+        growth = max(self._growth(extractor) ** power for power in (0.9, 1.05))
+        return growth * probe.shares[deepest.depth] * (probe.exact_seconds if exact else probe.seconds)
 
     def latency_seconds(self, extractor: Extractor) -> float:
         """An estimate for one image alone, from the probe."""
         probe = self.probes[extractor.backbone]
-        return probe.latency_seconds * (extractor.shape.side / probe.shape.side) ** 1.8
+        return probe.latency_seconds * probe.shares[extractor.depth] * self._growth(extractor)
 
     def seconds(self, extractor: Extractor, rows: np.ndarray, exact: bool = False) -> float:
         """The core-seconds that `extract` would take."""
@@ -83,22 +95,24 @@ class Features:
         missing = np.random.default_rng(0).permutation(cache.missing(rows))
         if not len(missing):
             return rows
-        activity = f"Features of {extractor.backbone} at {extractor.shape}"
+        activity, together = f"Features of {extractor.backbone} at {extractor.shape}", self._together(extractor, exact)
         pixels = self._dataset.pixels(extractor.shape, missing, self._progress)
         rounds = math.ceil(len(missing) * self.image_seconds(extractor, exact) / SECONDS_A_FEATURE_JOB / slots)
         waiting = deque(np.array_split(missing, min(len(missing), rounds * slots)))
+        exact = self._precision_of(extractor, exact) == "float32"
         running: dict[Future, np.ndarray] = {}
         checkpoint, done = self.download(extractor.backbone).result(), 0
         while waiting or running:
             while waiting and len(running) < slots:
                 part = waiting.popleft()
-                job = ExtractFeatures(extractor=extractor, backbone=checkpoint, pixels=pixels, rows=part, exact=exact)
+                job = ExtractFeatures(extractors=together, backbone=checkpoint, pixels=pixels, rows=part, exact=exact)
                 running[self._dispatcher.submit(job)] = part
             self._progress(activity, done, len(missing))
             yield
             for future in [future for future in running if future.done()]:
-                part = running.pop(future)
-                cache.fill(part, future.result())
+                part, ends = running.pop(future), np.cumsum(list(map(self.width, together)))
+                for one, features in zip(together, np.hsplit(future.result(), ends[:-1]), strict=True):
+                    self._cache(one, exact).fill(part, features)
                 done += len(part)
             if time.time() > deadline:
                 waiting.clear()
@@ -131,13 +145,30 @@ class Features:
                 return end.value
             self._dispatcher.wait()
 
+    def _cut(self, extractor: Extractor) -> Cut:
+        cuts = self.probes[extractor.backbone].anatomy.cuts
+        if extractor.depth not in cuts:
+            raise UserError(f"{extractor.backbone} has {max(cuts)} stages: lower conv_layers = {extractor.depth}.")
+        return cuts[extractor.depth]
+
+    def _growth(self, extractor: Extractor) -> float:
+        return math.prod(extractor.shape) / math.prod(self.probes[extractor.backbone].anatomy.shape)
+
+    def _together(self, extractor: Extractor, exact: bool) -> list[Extractor]:
+        """Shallower companions cost nothing. Deeper ones will be tested on the same images, so they join that pass."""
+        alike = [one for one in self.companions if one.one_pass == extractor.one_pass]
+        return sorted({extractor, *(one for one in alike if exact or one.depth < extractor.depth)})
+
+    def _precision_of(self, extractor: Extractor, exact: bool) -> str:
+        return "float32" if exact else self.probes[extractor.backbone].precision if extractor.depth else self._precision
+
     def _cache(self, extractor: Extractor, exact: bool) -> RowCache:
-        if (extractor, exact) not in self._caches:
+        precision = self._precision_of(extractor, exact)
+        if (extractor, precision) not in self._caches:
             # The hub names a checkpoint's folder by its commit.
             revision = self.download(extractor.backbone).result().path.parent.name
-            precision = "float32" if exact else self._precision
             pixels = f"{CACHE_VERSION} {self._dataset.fingerprint} {self._dataset.brightness}"
             key = f"features {pixels} {extractor} {revision} {precision}"
-            shape = len(self._dataset.labels), self.probes[extractor.backbone].features
-            self._caches[extractor, exact] = RowCache(key, shape, np.float32)
-        return self._caches[extractor, exact]
+            shape = len(self._dataset.labels), self.width(extractor)
+            self._caches[extractor, precision] = RowCache(key, shape, np.float32)
+        return self._caches[extractor, precision]

@@ -1,5 +1,6 @@
 """The work that a coordinator hands to a worker, and what comes back. Plain data: no torch, no database."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,19 +29,42 @@ class HubFile(NamedTuple):
     revision: str | None = None
 
 
-class Probe(Frozen):
-    """A backbone at one input shape. Times are for one image."""
+class Cut(Frozen):
+    """A backbone at one depth."""
 
-    shape: Shape
     features: int
     parameters: int
     flops: float
+
+
+class Anatomy(Frozen):
+    """What is counted of a backbone, at one input shape."""
+
+    shape: Shape
+    cuts: dict[int, Cut]
+    """By depth."""
+    parameters_a_pixel: float
+    """A transformer has a position embedding for each patch."""
+    licence: str | None
+
+    def parameters(self, extractor: Extractor) -> int:
+        further = math.prod(extractor.shape) - math.prod(self.shape)
+        return self.cuts[extractor.depth].parameters + round(further * self.parameters_a_pixel)
+
+
+class Probe(Frozen):
+    """A backbone on this device. Times are for one image of the anatomy's shape, at the full depth."""
+
+    anatomy: Anatomy
+    precision: str
+    """Of the features of a cut, unless they must be exact."""
     seconds: float
     exact_seconds: float
     """In float32, as testing and prediction run."""
     latency_seconds: float
-    """The same, at batch 1."""
-    licence: str | None
+    """The same, at batch 1 on one thread of the processor."""
+    shares: dict[int, float]
+    """Of those times, by depth."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,9 +95,10 @@ class ProbeBackbone(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class ExtractFeatures(Job):
-    """Gives an array of rows × features."""
+    """Gives an array of rows × features: those of each extractor, side by side."""
 
-    extractor: Extractor
+    extractors: list[Extractor]
+    """Of one pass, the deepest last."""
     pixels: ArrayFile
     rows: np.ndarray
     exact: bool
@@ -94,6 +119,8 @@ class Train(Job):
     time_inference: bool = False
     max_latency_ms: float = np.inf
     """Above this the network is not trained at all."""
+    extractor_latency_ms: float = 0.0
+    """Known already. Only what follows the extractor is timed."""
     tries_flips: bool = False
 
 

@@ -64,7 +64,7 @@ def test_most_proposals_change_little_of_the_leader_and_none_what_the_pilot_sett
     wide = dict.fromkeys(("zoom", "shift", "brightness", "dropout", "label_smoothing"), Range(min=0.0, max=0.5))
     space = Space("cnn", wide | {"flips": ("none", "horizontal", "all")}, starts=[{}])
     leader = CnnParams(**dict.fromkeys(wide, 0.25))
-    sampler = Sampler(space, [ended(0, leader, 0.1)], 0, piloted={"flips": "all"})
+    sampler = Sampler(space, [ended(0, leader, 0.1)], 0, fixed={"flips": "all"})
     proposals = [sampler.next_sample(lambda params: params) for _ in range(40)]
     changes = [sum(getattr(params, name) != 0.25 for name in wide) for params in proposals]
     assert changes.count(3) > 20 and changes.count(5) > 3 and {params.flips for params in proposals} == {"all"}

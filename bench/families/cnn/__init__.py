@@ -6,9 +6,11 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+import safetensors.numpy
 from pydantic import Field
 
-from bench.config.params import Blueprint, Params
+from bench.config.params import MOST_MEMBERS, Blueprint, Params
 from bench.config.space import Range, Space, Values, contains, is_searched
 from bench.families.family import Size, TrainedByLoop, Work, head_size
 from bench.training.settings import NetworkParams
@@ -38,6 +40,12 @@ class CnnParams(NetworkParams):
     """Of the outputs for an image and its mirror image. Only a network that is trained on flips does it."""
     input_scaling: Literal["standardise", "unit", "raw"] = "standardise"
     initialisation: Literal["torch", "glorot"] = "torch"
+    members: int = Field(1, ge=1, le=MOST_MEMBERS)
+    """Networks side by side, with their outputs averaged. Only a last fit makes more than one."""
+
+    @classmethod
+    def settable(cls, refining: bool = False) -> set[str]:
+        return super().settable() - {"members"}
 
     @property
     def conv_widths(self) -> list[int]:
@@ -90,7 +98,7 @@ class Cnn(TrainedByLoop):
         for conv in convs:
             weights, per_channel = 9 * conv.inputs * conv.outputs, 2 if params.normalisation == "batch" else 1
             parts.append((weights + per_channel * conv.outputs, weights * conv.area, conv.outputs * conv.area, 1))
-        return Size(*map(sum, zip(*parts, strict=True)))
+        return Size(*(params.members * sum(counts) for counts in zip(*parts, strict=True)))
 
     def work(self, params: Any, size: Size, train: int, validation: int) -> Work:
         """Muon's products grow with the cube of the width, and in a deep network outweigh the convolutions."""
@@ -105,12 +113,12 @@ class Cnn(TrainedByLoop):
 
         return CnnBuilder()
 
-    def fit_space(self, space: Space, longest_side: int) -> Space:
+    def fit_space(self, space: Space, largest_size: int) -> Space:
         """It gains nothing from enlarged images, so larger choices become the images' own size."""
         sizes = space.domains["image_size"]
         if isinstance(sizes, Range) or len(sizes) < 2:
             return space
-        fitting = tuple(dict.fromkeys(min(int(size), max(4, longest_side)) for size in sizes))
+        fitting = tuple(dict.fromkeys(min(int(size), max(4, largest_size)) for size in sizes))
         return replace(space, domains=space.domains | {"image_size": fitting})
 
     def pilot(self, space: Space) -> Params:
@@ -128,5 +136,30 @@ class Cnn(TrainedByLoop):
         allowed = [flips for flips in harmless if contains(space.domains["flips"], flips)]
         return {"flips": allowed[-1]} if allowed else {}
 
-    def gains_from_more_rounds(self, params: CnnParams) -> bool:
-        return params.is_augmented and params.schedule in ("one_cycle", "cool_down")
+    def committee(self, params: CnnParams, members: int) -> Params:
+        return params.changed(members=members)
+
+    def joined(self, weights: list[bytes]) -> bytes:
+        if len(weights) == 1:
+            return weights[0]
+        return safetensors.numpy.save(
+            {
+                _member_name(name, member): value
+                for member, own in enumerate(weights)
+                for name, value in safetensors.numpy.load(own).items()
+            }
+        )
+
+    def separated(self, params: CnnParams, weights: bytes) -> list[bytes]:
+        if params.members == 1:
+            return [weights]
+        members: list[dict[str, np.ndarray]] = [{} for _ in range(params.members)]
+        for name, value in safetensors.numpy.load(weights).items():
+            part, _, member, rest = name.split(".", 3)
+            members[int(member)][f"{part}.{rest}"] = value
+        return list(map(safetensors.numpy.save, members))
+
+
+def _member_name(name: str, member: int) -> str:
+    part, rest = name.split(".", 1)
+    return f"{part}.0.{member}.{rest}"

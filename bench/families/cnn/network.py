@@ -24,8 +24,36 @@ class Mirrored(Network):
         return logits if self.training else (logits + super().forward(images.flip(3))) / 2
 
 
+class SideBySide(nn.ModuleList):
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([member(images) for member in self], dim=1)
+
+
+class EachItsShare(nn.ModuleList):
+    """Of the channels or features."""
+
+    def __init__(self, members: list[nn.Module], averages: bool = False) -> None:
+        super().__init__(members)
+        self._averages = averages
+
+    def forward(self, values: Tensor) -> Tensor:
+        outputs = [member(share) for member, share in zip(self, values.chunk(len(self), dim=1), strict=True)]
+        return torch.stack(outputs).mean(dim=0) if self._averages else torch.cat(outputs, dim=1)
+
+
 class CnnBuilder(Builder):
     def build(self, blueprint: Blueprint) -> Network:
+        params: Any = blueprint.params
+        members = [self._member(blueprint) for _ in range(params.members)]
+        if len(members) == 1:
+            return members[0]
+        return type(members[0])(
+            nn.Sequential(SideBySide(member.body for member in members)),
+            EachItsShare([member.pool for member in members]),
+            nn.Sequential(EachItsShare([member.head for member in members], averages=True)),
+        )
+
+    def _member(self, blueprint: Blueprint) -> Network:
         params: Any = blueprint.params
         normalised = params.normalisation == "batch"
         convs, features = params.plan_convs(blueprint.channels)

@@ -1,39 +1,73 @@
-"""The `pretrained` family: a timm backbone, then dense layers."""
+"""The `pretrained` family: a timm backbone cut at some depth, then a ridge regression or dense layers."""
 
-from typing import Any
+import re
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from bench.config.params import Blueprint, Extractor, Params
-from bench.config.space import Space, Values, ends_or_choices
-from bench.families.family import FORWARD_SHARE, Size, TrainedByLoop, Work, head_size
+from bench.config.params import Blueprint, Extractor, Params, Shape
+from bench.config.space import Space, Values, contains, every_value
+from bench.families.family import Size, TrainedByLoop, Work, head_size
 from bench.training.settings import AUGMENTATIONS, NetworkParams
+
+PASSES_TO_TRAIN = 6
+"""A step in torch, in forward passes in ONNX Runtime."""
+OF_THE_EXTRACTOR = {"family", "backbone", "conv_layers", "image_size", "aspect_ratio"}
 
 
 class PretrainedParams(NetworkParams):
-    refinement_field, naming_field = "fine_tune", "backbone"
+    refinement_field, naming_field, later_fields = "fine_tune", "backbone", frozenset({"conv_layers"})
 
     family: str = "pretrained"
     backbone: str = Field("", pattern=r"^[\w.-]*$")
     """A timm name. The pattern keeps out `hf-hub:` and `local-dir:`, by which a model folder could fetch things."""
+    conv_layers: int = Field(0, ge=0, le=64)
+    """The extractor's depth."""
+    head: Literal["dense", "ridge"] = "dense"
     fine_tune: bool = False
 
     @classmethod
     def settable(cls, refining: bool = False) -> set[str]:
-        """Cached features cannot be augmented, and fine-tuning keeps its trial's extractor."""
-        return super().settable() - ({"backbone", "image_size"} if refining else AUGMENTATIONS)
+        """Cached features cannot be augmented, and fine-tuning keeps its trial's extractor and head."""
+        return super().settable() - ({*OF_THE_EXTRACTOR, "head"} if refining else AUGMENTATIONS)
 
     @property
     def architecture(self) -> str:
-        return self.named(self.backbone, *["fine-tuned"] * self.fine_tune)
+        parts = [f"depth {self.conv_layers}"] * (self.conv_layers > 0) + ["fine-tuned"] * self.fine_tune
+        return self.named(self.backbone, *parts, *["ridge"] * self.is_closed_form)
+
+    @property
+    def shape(self) -> Shape:
+        """A transformer would not see what is left over of its patches."""
+        patch = re.search(r"patch([1-9]\d*)", self.backbone)
+        return Shape.of(self.image_size, self.aspect_ratio, int(patch[1]) if patch else 4)
 
     @property
     def extractor(self) -> Extractor:
-        return Extractor(self.backbone, self.shape)
+        return Extractor(self.backbone, self.shape, self.conv_layers)
+
+    @property
+    def is_closed_form(self) -> bool:
+        return self.head == "ridge" and not self.fine_tune
+
+    @property
+    def dense_widths(self) -> list[int]:
+        return [] if self.head == "ridge" else super().dense_widths
+
+    @property
+    def rounds(self) -> int:
+        return 1 if self.is_closed_form else self.epochs
+
+    def with_rounds(self, rounds: int) -> Self:
+        return self if self.is_closed_form else super().with_rounds(rounds)
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        return self.model_dump(include={*OF_THE_EXTRACTOR, "head", "fine_tune"} if self.is_closed_form else None)
 
 
 class Pretrained(TrainedByLoop):
-    name, label, params, share = "pretrained", "pretrained", PretrainedParams, 0.15
+    name, label, params, share = "pretrained", "pretrained", PretrainedParams, 0.08
 
     def size(self, blueprint: Blueprint, features: int) -> Size:
         params: Any = blueprint.params
@@ -41,7 +75,12 @@ class Pretrained(TrainedByLoop):
 
     def work(self, params: NetworkParams, size: Size, train: int, validation: int) -> Work:
         if params.is_refinement:
-            return Work(backbone_passes=params.epochs * (1.2 * train / FORWARD_SHARE + validation))
+            return Work(backbone_passes=params.epochs * (PASSES_TO_TRAIN * train + 2 * validation))
+        if params.is_closed_form:
+            # A Gram matrix and its eigenvectors, then a pass over those for each penalty. A trial solves twice.
+            solves = [(rows, min(rows, size.activations)) for rows in {train, train + validation}]
+            multiplies = sum(4 * rows * rank * size.activations + 25 * rank**3 for rows, rank in solves)
+            return Work(multiplies, sum(20 * rows * rank for rows, rank in solves), scorings=20 * len(solves))
         return super().work(params, size, train, validation)
 
     def builder(self) -> Any:
@@ -49,11 +88,34 @@ class Pretrained(TrainedByLoop):
 
         return PretrainedBuilder()
 
-    def extractors(self, space: Space) -> dict[Extractor, Values]:
-        names, sizes = (ends_or_choices(space.domains[name]) for name in ("backbone", "image_size"))
-        choices: list[Values] = [{"backbone": name, "image_size": size} for name in names for size in sorted(sizes)]
+    def backbones(self, space: Space) -> list[str]:
+        return list(map(str, every_value(space.domains["backbone"])))
+
+    def extractors(self, space: Space, backbone: str, stages: int) -> dict[Extractor, Values]:
+        """A depth above the backbone's own is its own."""
+        depths = {min(int(depth), stages) for depth in every_value(space.domains.get("conv_layers", (0,)))}
+        choices: list[Values] = [
+            {"backbone": backbone, "image_size": size, "aspect_ratio": ratio, "conv_layers": depth}
+            for size in sorted(every_value(space.domains["image_size"]))
+            for ratio in every_value(space.domains.get("aspect_ratio", (1.0,)))
+            for depth in sorted(depths)
+        ]
         return {PretrainedParams.model_validate(values).extractor: values for values in choices}
+
+    def choosing(self, params: Params) -> Values:
+        return params.model_dump(include=OF_THE_EXTRACTOR)
+
+    def closed_form(self, space: Space, chosen: Values) -> Params | None:
+        is_allowed = contains(space.domains.get("head", ()), "ridge")
+        return PretrainedParams.model_validate(chosen | {"head": "ridge"}) if is_allowed else None
+
+    def fixed_in_samples(self, space: Space) -> Values:
+        return {"head": "dense"}
 
     def refinements(self, space: Space, best: Params, rival: Params | None) -> list[Params]:
         flips = rival.model_dump(include={"flips"}) if rival else {}
-        return [Params.of(best.model_dump() | flips | changes | {"fine_tune": True}) for changes in space.refinements]
+        frozen = space.snap({}) | {"dense_layers": 0, "dropout": 0.0} | best.in_effect
+        return [Params.of(frozen | flips | changes | {"fine_tune": True}) for changes in space.refinements]
+
+    def gains_from_more_rounds(self, params: NetworkParams) -> bool:
+        return params.is_refinement and super().gains_from_more_rounds(params)

@@ -1,0 +1,72 @@
+"""What a network will cost as the ONNX file that ships, in the runtime that `predict` uses."""
+
+from contextlib import suppress
+from functools import partial
+from importlib import metadata
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bench.config.params import Blueprint, Extractor
+from bench.export.onnx_file import classifier_graph
+from bench.families.network import Network
+from bench.predict.runtime import ONNX_INPUT
+from bench.training.batches import as_images
+from bench.training.device import Device
+from bench.training.latency import median_seconds, torch_seconds
+from bench.workers.backbone_graph import BackboneGraph, runner
+from bench.workers.onnx_session import open_session
+
+MOST_BYTES_OF_A_GRAPH = 2**31
+"""Protocol buffers hold no more."""
+
+
+class Shipped(NamedTuple):
+    seconds: float
+    size: int
+    """In bytes."""
+    runtime: str = f"ONNX Runtime {metadata.version('onnxruntime')}"
+
+    def followed_by(self, other: Shipped) -> Shipped:
+        return Shipped(self.seconds + other.seconds, self.size + other.size)
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, values: Tensor) -> Tensor:
+        return torch.softmax(self.network(as_images(values) if values.dim() == 4 else values), dim=1)
+
+
+def time_whole(network: Network, blueprint: Blueprint, patience: float) -> Shipped:
+    return _time(network, np.zeros((1, *blueprint.params.shape, blueprint.channels), np.uint8), patience)
+
+
+def time_head(head: nn.Module, features: int, patience: float) -> Shipped:
+    return _time(head, np.zeros((1, features), np.float32), patience)
+
+
+def time_extractor(graph: BackboneGraph, extractor: Extractor, channels: int, patience: float) -> Shipped:
+    """The machine's own graph has the same operations, and saves converting a backbone for each finalist."""
+    assert graph.anatomy
+    cut, pixels = graph.cut([extractor.depth], exact=True), np.zeros((1, *extractor.shape, channels), np.uint8)
+    seconds = median_seconds(partial(runner(cut, pixels.shape[1:]), pixels), patience)
+    return Shipped(seconds, 4 * graph.anatomy.parameters(extractor) + sum(node.ByteSize() for node in cut.graph.node))
+
+
+def _time(network: nn.Module, one: np.ndarray, patience: float) -> Shipped:
+    """A network with no ONNX form is run by torch, as `predict` then does."""
+    model, example = _Probabilities(network).eval(), torch.from_numpy(one)
+    size = sum(weight.nbytes for weight in model.state_dict().values())
+    with suppress(torch.onnx.OnnxExporterError):
+        if size < MOST_BYTES_OF_A_GRAPH:
+            graph = classifier_graph(model, one.shape[1:], example.dtype)
+            run = partial(open_session(graph).run, None, {ONNX_INPUT: one})
+            return Shipped(median_seconds(run, patience), graph.ByteSize())
+    return Shipped(
+        torch_seconds(model, example, Device.choose("cpu").exact, patience), size, f"torch {torch.__version__}"
+    )
