@@ -36,6 +36,8 @@ class Backbone(nn.Module):
         self.scale = Standardise.channels([255 * x for x in config["mean"]], [255 * x for x in config["std"]])
         self.stages = len(model.feature_info) if hasattr(model, "prune_intermediate_layers") else 0
         self.depth = 0
+        self.learns_statistics = False
+        """If not, fine-tuning keeps BatchNorm's published ones, on which the head was fitted."""
         self.last_map = nn.Identity()
         """Once it is cut, its last stage's output passes through here, for heat maps."""
 
@@ -48,8 +50,7 @@ class Backbone(nn.Module):
         return self
 
     def train(self, mode: bool = True) -> Backbone:
-        # Fine-tuning keeps the published BatchNorm statistics, on which the head was trained.
-        return super().train(False)
+        return super().train(mode and self.learns_statistics)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.at_depths(images, [self.depth])[0][:, :, None, None] if self.depth else self._whole(images)

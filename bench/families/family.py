@@ -80,9 +80,9 @@ class Family(Protocol):
     def fixed_in_samples(self, space: Space) -> Values:
         return {}
 
-    def refinements(self, space: Space, best: Params, rival: Params | None) -> list[Params]:
-        """Trials to make of its best one, given the best of the other families."""
-        return []
+    def refined(self, space: Space, changes: Values, trial: Params, rival: Params | None) -> Params | None:
+        """What one of the space's refinements makes of a trial, given the best of the other families."""
+        return None
 
     def repeated(self, trial: Trial) -> Params:
         """Settings that repeat it with no look at held-out images, since a choice made on them flatters their score."""

@@ -28,8 +28,6 @@ RUNS_OF_A_FINALIST = 4.5
 STRONGER_COSTS = 4
 """Times the first backbone's, as is assumed until it has been fetched."""
 PROBE_SIZE = 112
-PROMISING = 3
-"""So many of the best extractors get sampled heads."""
 
 
 class BackboneChoice:
@@ -83,8 +81,9 @@ class BackboneChoice:
                 )
 
     def on_promising_features(self, params: Params) -> Params:
-        """A sampled head, moved to the nearest of them."""
-        promising = list(self._losses())[:PROMISING] or self.ready
+        """A sampled head, moved to the nearest extractor that is level with the best."""
+        losses = self._losses()
+        promising = [one for one, loss in losses.items() if loss <= POLICY.margin * min(losses.values())] or self.ready
         wanted = params.extractor
         assert wanted
 
@@ -240,20 +239,19 @@ class BackboneChoice:
             self.waiting += [params for params in self._heads(leader) if not params.is_closed_form]
 
     def _line_up_refinements(self) -> None:
-        """Of the best trial that there is time to refine, which may be on a cheaper extractor than the leader's."""
-        (best, rival), allowance = self._best_and_rival(), self._allowance(POLICY.search_share)
-        for trial in self._frozen_trials():
-            if best and trial.loss > POLICY.contending * best.loss:
-                return
-            entries = self._family.refinements(self._space, trial.params, rival.params if rival else None)
-            most = min(allowance / RUNS_OF_A_FINALIST, self._budget.seconds_left / 4)
-            affordable = [(params, self._costs.rounds_within(params, most)) for params in entries]
-            # A training of under a third of its epochs says little of the whole.
-            if fitted := [
-                one.with_rounds(rounds) for one, rounds in affordable if POLICY.stretch * rounds >= one.rounds
-            ]:
-                self.waiting += fitted
-                return
+        """Each is of the best trial that there is time to refine, which may be on a cheaper extractor than the leader."""
+        (_, rival), allowance = self._best_and_rival(), self._allowance(POLICY.search_share)
+        trials = self._frozen_trials()
+        contenders = [trial.params for trial in trials if trial.loss <= POLICY.contending * trials[0].loss]
+        for changes in self._space.refinements:
+            most = min(allowance / RUNS_OF_A_FINALIST, self._left_to_search() / self._costs.workers / POLICY.margin)
+            options = (self._family.refined(self._space, changes, one, rival and rival.params) for one in contenders)
+            for params in filter(None, options):
+                # Under a third of its epochs would say little of the whole.
+                if POLICY.stretch * (rounds := self._costs.rounds_within(params, most)) >= params.rounds:
+                    self.waiting.append(params.with_rounds(rounds))
+                    allowance -= self._costs.trial(self.waiting[-1])
+                    break
 
     def _evidence(self) -> Steps[None]:
         while self.waiting or not (self._wants_trials and self._has_evidence):

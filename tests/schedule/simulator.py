@@ -88,7 +88,7 @@ class Simulation:
                     trial=number,
                     loss=loss,
                     training=1.25 * seconds,
-                    is_elastic=standing.has_rungs,
+                    least_share=0 if standing.has_rungs else 1,
                     last_fit=seconds * (1000 if standing.has_rungs else 2),
                     least_test=TEST_SECONDS,
                     whole_test=TEST_SECONDS,

@@ -65,12 +65,12 @@ def test_finals_are_shortened_rather_than_lose_a_third_finalist():
     costly = [replace(QUOTE, trial=number, training=15) for number in range(5)]
     plan = TWO_MINUTES.finals(costly, 80)
     assert len(plan.finalists) == 3 and 1 / 3 < plan.rounds_share < 1
-    assert len(TWO_MINUTES.finals([replace(quote, one_round=0.6) for quote in costly], 80).finalists) == 2
+    assert len(TWO_MINUTES.finals([replace(quote, least_share=0.6) for quote in costly], 80).finalists) == 2
 
 
 @pytest.mark.parametrize(("last_fit", "finalists"), [(20, 1), (1000, 0)])
 def test_finals_of_one_are_held_only_if_the_last_fit_can_spare_the_time(last_fit, finalists):
-    costly = [replace(QUOTE, trial=number, training=15, is_elastic=False, last_fit=last_fit) for number in range(5)]
+    costly = [replace(QUOTE, trial=number, training=15, least_share=1, last_fit=last_fit) for number in range(5)]
     assert len(TWO_MINUTES.finals(costly, 45).finalists) == finalists
 
 

@@ -25,11 +25,14 @@ class PretrainedParams(NetworkParams):
     """The extractor's depth."""
     head: Literal["dense", "ridge"] = "dense"
     fine_tune: bool = False
+    backbone_statistics: Literal["frozen", "learnt"] = "frozen"
+    """Those of its BatchNorm layers, in fine-tuning. A high rate needs them learnt."""
 
     @classmethod
     def settable(cls, refining: bool = False) -> set[str]:
         """Cached features cannot be augmented, and fine-tuning keeps its trial's extractor and head."""
-        return super().settable() - ({*OF_THE_EXTRACTOR, "head"} if refining else AUGMENTATIONS)
+        kept = {*OF_THE_EXTRACTOR, "head"} - {"backbone"}
+        return super().settable() - (kept if refining else {*AUGMENTATIONS, "backbone_statistics"})
 
     @property
     def architecture(self) -> str:
@@ -112,10 +115,12 @@ class Pretrained(TrainedByLoop):
     def fixed_in_samples(self, space: Space) -> Values:
         return {"head": "dense"}
 
-    def refinements(self, space: Space, best: Params, rival: Params | None) -> list[Params]:
+    def refined(self, space: Space, changes: Values, trial: Params, rival: Params | None) -> Params | None:
+        """An entry that names a backbone is only for that one."""
         flips = rival.model_dump(include={"flips"}) if rival else {}
-        frozen = space.snap({}) | {"dense_layers": 0, "dropout": 0.0} | best.in_effect
-        return [Params.of(frozen | flips | changes | {"fine_tune": True}) for changes in space.refinements]
+        frozen = space.snap({}) | {"dense_layers": 0, "dropout": 0.0} | trial.in_effect
+        is_meant = changes.get("backbone", frozen["backbone"]) == frozen["backbone"]
+        return Params.of(frozen | flips | changes | {"fine_tune": True}) if is_meant else None
 
     def gains_from_more_rounds(self, params: NetworkParams) -> bool:
         return params.is_refinement and super().gains_from_more_rounds(params)

@@ -41,12 +41,13 @@ class PretrainedBuilder(Builder):
         deviation = some.std(dim=0, correction=0)
         # A feature that hardly varies in training must not be blown up.
         head[0].load_state_dict({"mean": some.mean(dim=0), "deviation": (deviation + deviation.mean() + 1e-6) / 2})
-        if not blueprint.params.is_refinement:
+        params: Any = blueprint.params
+        if not params.is_refinement:
             return head
-        frozen = Params.of(blueprint.params.model_dump() | HEAD_WARM_UP | {"fine_tune": False})
+        frozen = Params.of(params.model_dump() | HEAD_WARM_UP | {"fine_tune": False})
         self.fit(head, frozen, features, replace(task, validation=None, paced=False), device.exact, lambda epoch: None)
-        network = extractor()
-        network.head = head
+        network: Any = extractor()
+        network.head, network.body.learns_statistics = head, params.backbone_statistics == "learnt"
         return network
 
     def fit(
