@@ -239,13 +239,13 @@ class BackboneChoice:
             self.waiting += [params for params in self._heads(leader) if not params.is_closed_form]
 
     def _line_up_refinements(self) -> None:
-        """Each is of the best trial that there is time to refine, which may be on a cheaper extractor than the leader."""
+        """Each is of the best trial that there is time to refine, which may be cheaper than the leader."""
         (_, rival), allowance = self._best_and_rival(), self._allowance(POLICY.search_share)
-        trials = self._frozen_trials()
+        trials, other = self._frozen_trials(), rival.params if rival else None
         contenders = [trial.params for trial in trials if trial.loss <= POLICY.contending * trials[0].loss]
         for changes in self._space.refinements:
             most = min(allowance / RUNS_OF_A_FINALIST, self._left_to_search() / self._costs.workers / POLICY.margin)
-            options = (self._family.refined(self._space, changes, one, rival and rival.params) for one in contenders)
+            options = (self._family.refined(self._space, changes, one, other) for one in contenders)
             for params in filter(None, options):
                 # Under a third of its epochs would say little of the whole.
                 if POLICY.stretch * (rounds := self._costs.rounds_within(params, most)) >= params.rounds:

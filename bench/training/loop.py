@@ -46,7 +46,7 @@ def train(
     optimiser, schedule = Optimiser(model, params), Schedule(params)
     steps = steps_an_epoch(len(batches), params.batch_size)
     outcome, kept_weights = _restored(task.resume, model, optimiser) if task.resume else Fitted(), None
-    counter -= outcome.seconds
+    counter, now = counter - outcome.seconds, time.time()
 
     for number in range(len(outcome.history) + 1, params.epochs + 1):
         model.train()
@@ -58,13 +58,11 @@ def train(
         labels = torch.from_numpy(task.train.labels[order]).to(device.where).tensor_split(steps)
         losses, out_of_time = [], False
         for step, positions in enumerate(batches.place(order).tensor_split(steps)):
-            now = time.time()
-            # A paced epoch that has begun takes a step, so that there is a last epoch to score.
-            if out_of_time := now >= task.deadline and not (task.paced and outcome.images_seen and not step):
+            if out_of_time := now >= task.deadline:
                 break
             progress = (number - 1 + (step + 0.5) / steps) / params.epochs
             if task.paced:
-                progress = max(progress, min(1.0, (now - started) / (task.deadline - started)))
+                progress = max(progress, (now - started) / (task.deadline - started))
             rate = schedule.learning_rate(progress, (number - 1) * steps + step)
             batch = batches.take(positions)
             batch = device.lay_out(augment(batch, params)) if batches.are_images else batch
@@ -75,13 +73,14 @@ def train(
             optimiser.step(rate)
             losses.append(loss.detach())
             outcome.images_seen += len(positions)
+            now = time.time()
 
         outcome.peak_memory_mb = max(outcome.peak_memory_mb, device.memory_mb())
         if out_of_time and not (task.paced and outcome.images_seen):
             outcome.state = "cut_off"
             break
         train_loss = torch.stack(losses).mean().item()
-        out_of_time = task.paced and (out_of_time or time.time() >= task.deadline)
+        out_of_time = task.paced and now >= task.deadline
         is_due = task.watched or out_of_time or number == params.epochs
         validated = outputs(model, held_out, device) if held_out and is_due else None
         if not math.isfinite(train_loss) or (validated is not None and not np.isfinite(validated).all()):

@@ -30,7 +30,7 @@ def test_images_of_like_values_are_alike_bright_whatever_the_test_set_holds(tmp_
     for name, peak in zip("ab", peaks, strict=True):
         save(tmp_path / "train" / name, lambda noise, peak=peak: (low + noise * (peak - low)).astype(kind))
     save(tmp_path / "test/a", lambda noise: (60_000 * noise).astype(kind))
-    dataset = load_dataset(tmp_path, shapes=[Shape(16, 16)])
+    dataset = load_dataset(tmp_path, shapes=lambda _: [Shape(16, 16)])
     means = dataset.pixels(Shape(16, 16)).open()[dataset.given == 0].mean(axis=(1, 2, 3))
     assert dataset.brightness == pytest.approx((low, peaks[1]), abs=0.01 * (peaks[1] - low))
     assert 100 < means.min() < means.max() < 140

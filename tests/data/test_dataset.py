@@ -36,7 +36,7 @@ def test_training_and_prediction_see_the_same_pixels(tmp_path, save_photo, monke
     save_photo(root / "a/large.jpg", size=(1200, 900), mode=modes[0], exif=turned)
     save_photo(root / "a/small.png", size=(90, 120), mode=modes[1])
     save_photo(root / "b/medium.jpg", size=(227, 227), mode=modes[2])
-    dataset = load_dataset(root, shapes=[Shape(48, 48), Shape(128, 128)])
+    dataset = load_dataset(root, shapes=lambda _: [Shape(48, 48), Shape(128, 128)])
     assert (dataset.channels, dataset.audit.largest_size) == (1 if modes[1] == "L" else 3, (900, 1200))
     assert dataset.decode_seconds(Shape(48, 48), np.arange(3)) == 0
     assert dataset.pixels(Shape(128, 128), np.array([], int)).version == 1  # Only the large photo was worth keeping.
@@ -49,7 +49,7 @@ def test_of_very_many_photos_the_scan_keeps_only_the_costly(tmp_path, save_photo
     monkeypatch.setattr("bench.data.dataset.MOST_BYTES_KEPT_OF_SMALL_PHOTOS", 1000)
     for name in ("a/0.jpg", "b/0.jpg"):
         save_photo(tmp_path / "p" / name, size=photo_size)
-    dataset = load_dataset(tmp_path / "p", shapes=[Shape(32, 32)])
+    dataset = load_dataset(tmp_path / "p", shapes=lambda _: [Shape(32, 32)])
     assert dataset.pixels(Shape(32, 32), np.array([], int)).version == kept
     assert_same_as_prediction(dataset, 32)
 
@@ -57,7 +57,7 @@ def test_of_very_many_photos_the_scan_keeps_only_the_costly(tmp_path, save_photo
 def test_grey_photos_saved_as_colour_have_one_channel(tmp_path, save_photo):
     for name in ("a/0.jpg", "b/0.png"):
         save_photo(tmp_path / "p" / name, mode="L").convert("RGB").save(tmp_path / "p" / name)
-    dataset = load_dataset(tmp_path / "p", shapes=[Shape(32, 32)])
+    dataset = load_dataset(tmp_path / "p", shapes=lambda _: [Shape(32, 32)])
     assert dataset.channels == 1
     assert_same_as_prediction(dataset, 32)
 
@@ -79,7 +79,7 @@ def test_unreadable_files_are_named_and_left_out(make_folders):
     root = make_folders("a", "b")
     (root / "a/empty.jpg").touch()
     (root / "b/cut.png").write_bytes((root / "b/0.png").read_bytes()[:-200])
-    dataset = load_dataset(root, shapes=[Shape(16, 16)])
+    dataset = load_dataset(root, shapes=lambda _: [Shape(16, 16)])
     assert [text.partition(":")[0] for text in dataset.audit.unreadable.examples] == ["a/empty.jpg", "b/cut.png"]
     assert len(dataset.labels) == 4
     assert_same_as_prediction(dataset, 16)
@@ -102,7 +102,7 @@ def test_the_scan_is_remembered_until_a_file_changes(make_folders, save_photo, m
 
 def test_a_damaged_cache_is_rebuilt(make_folders, empty_cache):
     root = make_folders("a", "b")
-    load_dataset(root, shapes=[Shape(16, 16)])
+    load_dataset(root, shapes=lambda _: [Shape(16, 16)])
     for path in empty_cache.rglob("*.np[yz]"):
         os.truncate(path, 200)
     assert_same_as_prediction(load_dataset(root), 16)

@@ -119,22 +119,21 @@ def test_adamw_steps_as_torchs_own():
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
-def test_a_paced_training_anneals_by_its_deadline(monkeypatch):
-    ticks = iter(range(10**6))
-    monkeypatch.setattr(
-        "bench.training.loop.time", type("Clock", (), {"time": lambda: next(ticks), "perf_counter": time.perf_counter})
-    )
+@pytest.fixture
+def ticking_clock(monkeypatch):
+    """A second passes at each look."""
+    clock = SimpleNamespace(time=iter(range(10**6)).__next__, perf_counter=time.perf_counter)
+    monkeypatch.setattr("bench.training.loop.time", clock)
+
+
+def test_a_paced_training_anneals_by_its_deadline(ticking_clock):
     _, outcome = fit(replace(TASK, validation=None, deadline=30, paced=True), epochs=1000, schedule="one_cycle")
     assert outcome.state == "complete" and len(outcome.history) == 10
     assert outcome.history[-1].learning_rate < 0.01 * 0.01
 
 
 @pytest.mark.parametrize("deadline", [30, 31, 32])
-def test_an_unwatched_training_that_the_clock_ends_is_scored(monkeypatch, deadline):
-    ticks = iter(range(10**6))
-    monkeypatch.setattr(
-        "bench.training.loop.time", SimpleNamespace(time=ticks.__next__, perf_counter=time.perf_counter)
-    )
+def test_an_unwatched_training_that_the_clock_ends_is_scored(ticking_clock, deadline):
     _, outcome = fit(replace(TASK, watched=False, deadline=deadline, paced=True), epochs=1000, schedule="cool_down")
     assert outcome.scores and len(outcome.logits) == len(TASK.validation.rows)
 
