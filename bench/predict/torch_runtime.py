@@ -4,7 +4,6 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +11,7 @@ from bench.families import FAMILIES
 from bench.families.backbones import build_extractor
 from bench.families.family import MAX_PARAMETERS
 from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription
+from bench.store.weights import read_weights
 from bench.system.errors import UserError
 from bench.training.batches import as_images
 from bench.training.device import Device
@@ -29,15 +29,15 @@ class Classifier(nn.Module):
             raise UserError(
                 f"{folder / DESCRIPTION_FILE} describes over {MAX_PARAMETERS:,} parameters: export the model again."
             )
+        weights = {name: torch.from_numpy(values) for name, values in read_weights(folder).items()}
         try:
             # Fresh weights draw random numbers, and loading a model must not move the caller's seed.
             with torch.random.fork_rng(devices=[]):
                 self.network = family.builder().whole(blueprint, extractor and build_extractor(extractor))
-            self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
-        except (OSError, RuntimeError, safetensors.SafetensorError) as error:
+            self.network.load_state_dict(weights)
+        except RuntimeError as error:
             raise UserError(
-                f"{folder / WEIGHTS_FILE} is missing, damaged or of another network than {DESCRIPTION_FILE} describes: "
-                "export the model again."
+                f"{folder / WEIGHTS_FILE} is of another network than {DESCRIPTION_FILE} describes: export the model again."
             ) from error
         self.temperature, self.layout = description.temperature, torch.preserve_format
         self.eval().requires_grad_(False)

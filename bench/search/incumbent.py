@@ -13,11 +13,12 @@ from bench.config.spec import AimSpec
 from bench.families import FAMILIES
 from bench.search.fitting import Candidate, Fitting
 from bench.search.leaders import Leaders
-from bench.store.model_folder import WEIGHTS_FILE, ModelDescription, read_description
+from bench.store.model_folder import ModelDescription, read_description
 from bench.store.notes import Declined, note
 from bench.store.outcome import Outcome
 from bench.store.records import Latency, Trial
 from bench.store.study_folder import StudyFolder
+from bench.store.weights import read_weights
 from bench.system.errors import UserError
 from bench.workers.downloads import Unavailable
 from bench.workers.pool import JobFailed
@@ -70,8 +71,9 @@ def adopt_longer_training(model: Candidate, folder: StudyFolder, aim: AimSpec) -
     """A short run that continues a long one must not trade a finalist's weights for less trained ones."""
     home, params = folder.kept_model(model.trial.number), model.trial.params
     try:
-        kept, weights = read_description(home), safetensors.numpy.load_file(home / WEIGHTS_FILE)
-    except UserError, OSError, safetensors.SafetensorError:
+        kept, weights = read_description(home), read_weights(home)
+        seen = folder.read_seen(model.trial.number) if aim.min_recall else model.seen
+    except UserError:
         return
     # A new threshold needs images that the weights have not seen, and these may have seen all.
     if kept.test and kept.images_seen > model.images_seen and (not aim.min_recall or follows_aim(kept, aim)):
@@ -79,4 +81,4 @@ def adopt_longer_training(model: Candidate, folder: StudyFolder, aim: AimSpec) -
         model.training = note("stored", sentence=kept.training)
         model.trained_on, model.images_seen = kept.test.trained_on, kept.images_seen
         if aim.min_recall:
-            model.temperature, model.operating_point = kept.temperature, kept.operating_point
+            model.temperature, model.operating_point, model.seen = kept.temperature, kept.operating_point, seen

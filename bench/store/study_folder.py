@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
+import numpy as np
 from pydantic import BaseModel
 
 from bench.store.summary import STUDY_FORMAT, Pictures, Summary
@@ -53,6 +54,16 @@ class StudyFolder:
     def kept_model(self, trial: int) -> Path:
         """The model folder of a finalist, the winner included."""
         return self.finalists / str(trial)
+
+    def seen(self, trial: int) -> Path:
+        """The rows that a finalist with a threshold was trained on. Another threshold must be set on other rows."""
+        return self.kept_model(trial) / "seen.npy"
+
+    def read_seen(self, trial: int) -> np.ndarray:
+        try:
+            return np.load(self.seen(trial))
+        except (OSError, ValueError, EOFError) as error:
+            raise damaged(self.seen(trial), "run the study's command again with more --time or --trials") from error
 
     def read_summary(self) -> Summary:
         if not self.summary.is_file():

@@ -6,6 +6,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import safetensors.numpy
+
 from bench.data import preprocess
 from bench.export.agreement import EXAMPLE_FILE, EXAMPLE_SOURCE, check_agreement
 from bench.export.onnx_file import add_onnx
@@ -14,6 +16,7 @@ from bench.report.model_card import CARD_FILE, model_card
 from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Summary
+from bench.store.weights import read_weights
 from bench.system.atomic import atomic_folder
 from bench.system.errors import UserError
 from bench.system.locations import DEFAULT_RESULTS
@@ -87,8 +90,8 @@ def _gather_weights(source: StudyFolder, summary: Summary, pick: str | int, into
     lacks_last_fit = pick == "fastest" and summary.fastest_lacks_last_fit
     for kept in () if lacks_last_fit else (source.best, source.kept_model(trial)):
         if (kept / WEIGHTS_FILE).is_file() and read_description(kept).trial == trial:
-            for name in (DESCRIPTION_FILE, WEIGHTS_FILE):
-                shutil.copyfile(kept / name, into / name)
+            shutil.copyfile(kept / DESCRIPTION_FILE, into / DESCRIPTION_FILE)
+            (into / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(read_weights(kept)))
             return
     from bench.study.retrain import retrain
 

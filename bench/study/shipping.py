@@ -21,11 +21,12 @@ from bench.search.fitting import Candidate, Fitting, Scored
 from bench.search.judging import result_on_test
 from bench.search.scoring import contender, images_of_test, score_on_test
 from bench.store.manifest import Manifest
-from bench.store.model_folder import ModelDescription, Preprocessing, write_model
+from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, Preprocessing, write_model
 from bench.store.notes import note
 from bench.store.outcome import Contender, Images, Outcome, Tested
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Picture, Pictures
+from bench.store.weights import FinalistWeights, link_or_copy
 from bench.study.inputs import shapes_of
 from bench.system.atomic import write_atomically
 from bench.system.errors import UserError
@@ -56,10 +57,17 @@ def ship(
     weights = [assemble(fitting, model) for model in models]
     contenders = [contender(costs, manifest.aim, *pair) for pair in zip(models, scored, strict=True)]
     write_atomically(into.pictures, _pictures(subsets, manifest, scored[0], contenders[0].test).model_dump_json())
+    shared = FinalistWeights()
     for model, scores, whole in zip(models, contenders, weights, strict=True):
-        (home := into.kept_model(model.trial.number)).mkdir(parents=True)
-        write_model(home, describe(costs, manifest, model, scores), fitting.dispatcher.result(whole))
-    shutil.copytree(into.kept_model(models[0].trial.number), into.best)
+        (home := into.kept_model(number := model.trial.number)).mkdir(parents=True)
+        stored = shared.to_store(number, fitting.dispatcher.result(whole))
+        write_model(home, describe(costs, manifest, model, scores), stored)
+        if model.operating_point:
+            np.save(into.seen(number), model.seen)
+    into.best.mkdir()
+    winner = into.kept_model(models[0].trial.number)
+    shutil.copyfile(winner / DESCRIPTION_FILE, into.best / DESCRIPTION_FILE)
+    link_or_copy(winner / WEIGHTS_FILE, into.best / WEIGHTS_FILE)
     try:
         (into.best / ONNX_FILE).write_bytes(fitting.dispatcher.result(onnx))
     except (UserError, JobFailed) as error:

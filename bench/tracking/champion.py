@@ -11,8 +11,11 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from bench.store.model_folder import WEIGHTS_FILE, ModelDescription, read_description
+from bench.predict.runtime import ONNX_FILE
+from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
 from bench.store.summary import Summary
+from bench.store.weights import link_or_copy
+from bench.tracking.local_files import sharing_weights
 from bench.tracking.run_contents import plain_name
 from bench.tracking.settings import uploading
 from bench.tracking.study_runs import StudyRuns
@@ -75,14 +78,23 @@ def _log_model(runs: StudyRuns, run_id: str | None, folder: Path, description: M
         if run_id:
             client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     with tempfile.TemporaryDirectory() as scratch:
-        _save(scratch, Model(logged.artifact_location, run_id, model_id=logged.model_id), folder, description)
-        with uploading():
-            client.log_model_artifacts(logged.model_id, scratch)
+        saved, model = Path(scratch, "saved"), Model(logged.artifact_location, run_id, model_id=logged.model_id)
+        _save(saved, model, _only_what_runs(folder, Path(scratch, folder.name)), description)
+        with uploading(), sharing_weights(folder, logged.artifact_location, f"artifacts/{folder.name}"):
+            client.log_model_artifacts(logged.model_id, str(saved))
     client.finalize_logged_model(logged.model_id, LoggedModelStatus.READY)
     return logged.model_id
 
 
-def _save(destination: str, model: Model, folder: Path, description: ModelDescription) -> None:
+def _only_what_runs(folder: Path, into: Path) -> Path:
+    """The parent run has the whole folder."""
+    into.mkdir()
+    for name in (DESCRIPTION_FILE, ONNX_FILE if (folder / ONNX_FILE).is_file() else WEIGHTS_FILE):
+        link_or_copy(folder / name, into / name)
+    return into
+
+
+def _save(destination: Path, model: Model, folder: Path, description: ModelDescription) -> None:
     numbers = ["confidence", *(f"probability_{name}" for name in description.classes)]
     outputs = Schema([ColSpec("string", "label"), *(ColSpec("double", name) for name in numbers)])
     mlflow.pyfunc.save_model(

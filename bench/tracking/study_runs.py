@@ -15,6 +15,7 @@ from bench.store.summary import Summary
 from bench.tracking import run_contents as contents
 from bench.tracking import saved_view
 from bench.tracking.backlog import Begin
+from bench.tracking.local_files import sharing_weights
 from bench.tracking.settings import uploading
 
 _PAGE = 250
@@ -80,8 +81,9 @@ class StudyRuns:
         digest = hashlib.sha256()
         for file in sorted(best.iterdir()):
             digest.update(file.read_bytes())
-        if self.client.get_run(self._parent_id).data.tags.get("best_digest") != digest.hexdigest():
-            with uploading():
+        parent = self.client.get_run(self._parent_id)
+        if parent.data.tags.get("best_digest") != digest.hexdigest():
+            with uploading(), sharing_weights(best, parent.info.artifact_uri, best.name):
                 self.client.log_artifacts(self._parent_id, str(best), best.name)
             self.client.set_tag(self._parent_id, "best_digest", digest.hexdigest())
 

@@ -125,6 +125,21 @@ def test_the_champion_moves_only_when_the_answers_would(folder):
     assert [champion(), champion(), champion(weights=b"other"), champion(threshold=0.2), champion()] == [1, 1, 2, 3, 1]
 
 
+def test_local_artifacts_share_the_studys_weights_and_a_new_winner_leaves_the_old_version_alone(folder):
+    for winner in (b"first", b"second"):
+        shutil.rmtree(folder.best)
+        write_study_files(folder, weights=winner)
+        (folder.best / "model.onnx").write_bytes(winner + b" as a graph")
+        write(folder, trial(0), summary("walls"))
+    artifacts = folder.path.parent / "mlflow-artifacts"
+    graphs, (weights,) = (list(artifacts.rglob(name)) for name in ("model.onnx", "model.safetensors"))
+    assert weights.samefile(folder.best / "model.safetensors")
+    assert [graph.read_bytes() for graph in graphs if not graph.samefile(folder.best / "model.onnx")] == [
+        b"first as a graph"
+    ]
+    assert len(graphs) == 3
+
+
 def test_users_text_in_names_keys_and_paths(tmp_path):
     name = 'it\'s "50%" a:b/../`裂缝`'
     folder = StudyFolder(tmp_path / "a b%20?#é'" / "walls")
