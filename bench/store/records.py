@@ -38,6 +38,7 @@ class Latency(Frozen):
     runtime: str
     threads: int
     precision: str
+    megabytes: float | None = None
 
 
 class Trial(Frozen):
