@@ -160,7 +160,7 @@ class Worker:
         device, image = self._device.exact, _blank(job.blueprint.params.shape, job.blueprint.channels)
         seconds = median_seconds(device.place(self._untrained(job, job.blueprint)), image, device, patience=0.06)
         setting = {"device": device.name, "runtime": f"torch {torch.__version__}", "precision": device.precision}
-        return Latency(milliseconds=1000 * seconds, threads=job.threads, **setting)
+        return Latency(milliseconds=1000 * seconds, threads=job.threads, megabytes=None, **setting)
 
     @_run.register
     def _assemble(self, job: jobs.Assemble) -> bytes:
