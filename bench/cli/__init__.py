@@ -22,6 +22,7 @@ COMMANDS = {
     "report": "rank a stored study again, or compare several",
     "export": "write a model folder that works without this package",
     "predict": "classify images with a model folder",
+    "benchmark": "time model folders on this device",
     "ui": "open MLflow's UI on the results folder",
 }
 
@@ -81,7 +82,7 @@ def _dispatch(arguments: list[str]) -> None:
             prog=program,
             usage="%(prog)s --study NAME | --data PATH [options]\n       %(prog)s COMMAND [options]",
             description="Search for the best image classifier for your data, rank the architectures, keep the winner.",
-            epilog="commands:\n" + "\n".join(f"  {name:<9}{purpose}" for name, purpose in COMMANDS.items()),
+            epilog="commands:\n" + "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items()),
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )

@@ -12,23 +12,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--pick", choices=("best", "fastest"), help="one of the report's two picks (default: best)")
     which.add_argument("--trial", type=int, metavar="N", help="any trial; all but the finalists are trained again")
+    parser.add_argument("--int8", action="store_true", help="in 8 bits, if that loses no more than the tolerance")
     add_results_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from bench.predict.drawing import GENERATED_MODEL
     from bench.report.bars import progress_bars
-    from bench.report.predictions import score_sentences
+    from bench.report.predictions import int8_sentences, score_sentences
     from bench.study.export import export_model
     from bench.system.notation import one_line
 
     pick = (args.pick or "best") if args.trial is None else args.trial
     with progress_bars() as progress:
-        export = export_model(args.study, args.out, pick=pick, results=args.results, progress=progress)
+        export = export_model(args.study, args.out, pick=pick, int8=args.int8, results=args.results, progress=progress)
     description = export.description
     print(f"Exported trial {description.trial}, {description.architecture}, to {args.out}")
     print(description.training)
-    print(*map(one_line, score_sentences(description)), sep="\n")
+    print(*map(one_line, [*score_sentences(description), *int8_sentences(description)]), sep="\n")
     if description.generated_data:
         print(GENERATED_MODEL)
-    print(f"ONNX and torch agree to {export.difference:.1e}. {args.out / 'README.md'} says how to use it.")
+    rivals = "A batch and its images one by one" if args.int8 else "ONNX and torch"
+    print(f"{rivals} agree to {export.difference:.1e}. {args.out / 'README.md'} says how to use it.")

@@ -49,13 +49,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _rank_again(folder: StudyFolder, tolerance: float | None) -> Summary:
-    from bench.report.files import write_reports
-    from bench.report.ranking import rank_stored
-    from bench.store.study_folder import StudyFolder, locked
-    from bench.system.publication import publishing
+    from bench.report.files import rewrite_reports
+    from bench.store.study_folder import locked
 
     with locked(folder):
-        summary, trials = rank_stored(folder, tolerance)
-        with publishing(folder.path) as staged:
-            write_reports(StudyFolder(staged), summary, trials, folder.read_pictures())
-    return summary
+        return rewrite_reports(folder, tolerance)[0]

@@ -1,4 +1,7 @@
-"""The check of every export: its example, run as a user would run it, must answer as torch does."""
+"""The check of every export: its example, run as a user would run it, must answer as torch does.
+
+An int8 file cannot, so it must answer a batch as it answers each image alone.
+"""
 
 import base64
 import json
@@ -11,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.predict.model import Model
+from bench.predict.runtime import open_runtime
 from bench.predict.torch_runtime import TorchRuntime
 from bench.store.model_folder import ModelDescription
 from bench.store.summary import Picture
@@ -30,17 +34,21 @@ def agree(found: np.ndarray, expected: np.ndarray) -> bool:
 
 def check_agreement(folder: Path, description: ModelDescription, samples: Sequence[Picture]) -> float:
     """Returns the largest difference in any probability."""
-    reference = Model(folder, description, TorchRuntime(folder, description, "cpu"))
+    if description.quantisation:
+        rivals, runtime = "A batch and its images one by one", open_runtime(folder, description, "cpu")
+    else:
+        rivals, runtime = "ONNX and torch", TorchRuntime(folder, description, "cpu")
+    reference = Model(folder, description, runtime)
     largest = 0.0
     with tempfile.TemporaryDirectory() as scratch:
         for batch_size in BATCH_SIZES:
             files = [Path(scratch) / f"{index}.jpg" for index in range(batch_size)]
             for index, file in enumerate(files):
                 file.write_bytes(base64.b64decode(samples[index * len(samples) // batch_size].jpeg))
-            expected, found = reference.probabilities(files), _run_example(folder, files)
+            expected, found = np.concatenate(list(map(reference.probabilities, files))), _run_example(folder, files)
             difference = float(np.abs(found - expected).max())
             if not agree(found, expected):
-                raise _refusal(f"ONNX and torch differ by {difference:.2g} at batch size {batch_size}")
+                raise _refusal(f"{rivals} differ by {difference:.2g} at batch size {batch_size}")
             largest = max(largest, difference)
     return largest
 

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -16,13 +17,13 @@ CHECKSUMS_TITLE = "# Written by `run-bench export`"
 _TRACES = {"__pycache__", ".DS_Store", "Thumbs.db"}
 
 
-def check_csv_target(path: Path) -> None:
+def check_csv_target(path: Path, command: str = "predict", first_columns: Sequence[str] = FIRST_COLUMNS) -> None:
     if not _is_taken(path, "--csv"):
         return
     with path.open("rb") as file:
         start = file.read(64).removeprefix(codecs.BOM_UTF8)
-    if not start.startswith(",".join(FIRST_COLUMNS).encode()):
-        raise UserError(f"{path} exists and is not a table that `predict` wrote: give --csv another name.")
+    if not start.startswith(",".join(first_columns).encode()):
+        raise UserError(f"{path} exists and is not a table that `{command}` wrote: give --csv another name.")
 
 
 def check_picture_target(path: Path) -> None:

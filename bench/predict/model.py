@@ -1,7 +1,6 @@
 """`load_model`: a model folder, ready to classify images."""
 
 import io
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from PIL import Image
 
 import bench.families  # noqa: F401 (their parameter types are needed to read a model)
 from bench.data.preprocess import ImageSource, UnreadableImage, load_pixels
-from bench.predict.runtime import Runtime, open_runtime
+from bench.predict.runtime import Runtime, batch_size, open_runtime
 from bench.stats.calibration import decide
 from bench.store.model_folder import DESCRIPTION_FILE, ModelDescription, read_description
 from bench.system.errors import UserError
@@ -22,7 +21,6 @@ from bench.system.publication import is_publishing
 from bench.system.threads import map_batches
 
 OneImage = ImageSource | bytes
-LARGEST_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -98,8 +96,7 @@ class Model:
             rows = iter(self.runtime(np.stack(readable)) if readable else ())
             return [next(rows) if isinstance(outcome, np.ndarray) else outcome for outcome in outcomes]
 
-        fitting = self.runtime.batch_pixels // math.prod(self.description.preprocessing.shape)
-        return map_batches(classify, items, min(max(fitting, 1), LARGEST_BATCH))
+        return map_batches(classify, items, batch_size(self.runtime, self.description.preprocessing.shape))
 
     def pixels(self, source: ImageSource) -> np.ndarray:
         """What the network sees of an image."""

@@ -1,18 +1,21 @@
 """What runs a model folder's network. ONNX Runtime is preferred: it has answered before torch is imported."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from bench.config.params import Shape
 from bench.store.model_folder import ModelDescription
 from bench.system.errors import UserError
 
 ONNX_FILE = "model.onnx"
 ONNX_INPUT = "pixels"
 ONNX_OUTPUT = "probabilities"
+LARGEST_BATCH = 256
 
 
 class Runtime(Protocol):
@@ -23,8 +26,15 @@ class Runtime(Protocol):
         """uint8 N×H×W×C to calibrated float32 probabilities. Several threads may call it at once."""
 
 
+def batch_size(runtime: Runtime, shape: Shape) -> int:
+    return min(max(runtime.batch_pixels // math.prod(shape), 1), LARGEST_BATCH)
+
+
 def open_runtime(folder: Path, description: ModelDescription, device: str) -> Runtime:
-    if device in ("auto", "cpu") and (folder / ONNX_FILE).is_file():
+    on_processor = device in ("auto", "cpu")
+    if description.quantisation and not on_processor:
+        raise UserError(f"{folder} is an int8 model, for the processor: leave out --device, or export without --int8.")
+    if description.quantisation or (on_processor and (folder / ONNX_FILE).is_file()):
         return OnnxRuntime(folder / ONNX_FILE, description)
     from bench.predict.torch_runtime import TorchRuntime
 
@@ -35,6 +45,7 @@ def onnx_metadata(description: ModelDescription) -> dict[str, str]:
     """What a program needs beside the graph. Each value is JSON."""
     facts = description.model_dump(include={"classes", "positive", "threshold", "temperature", "generated_data"})
     facts |= description.preprocessing.model_dump(include={"size", "channels", "brightness"})
+    facts["precision"] = description.precision
     return {key: json.dumps(value, ensure_ascii=False) for key, value in facts.items()}
 
 
@@ -50,13 +61,16 @@ class OnnxRuntime:
         options = onnxruntime.SessionOptions()
         # The caller runs one batch a core, which is faster than sharing each batch among the cores.
         options.intra_op_num_threads = 1
-        remedy = "export the model again, or delete this file to predict from the safetensors weights"
+        remedy = "export the model again"
+        remedy += ", or delete this file to predict from the safetensors weights" * (not description.quantisation)
         try:
             self._session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no common base class.
-            raise UserError(f"{file} is damaged: {remedy}.") from error
-        stored, expected = self._session.get_modelmeta().custom_metadata_map, onnx_metadata(description)
-        if any(stored.get(key) != expected[key] for key in ("classes", "temperature", "size", "channels")):
+            raise UserError(f"{file} is {'damaged' if file.exists() else 'missing'}: {remedy}.") from error
+        # Format version 1 names no precision.
+        stored = {"precision": json.dumps("float32")} | self._session.get_modelmeta().custom_metadata_map
+        expected = onnx_metadata(description)
+        if any(stored.get(key) != expected[key] for key in ("classes", "temperature", "size", "channels", "precision")):
             raise UserError(f"{file} is not the model that the JSON beside it describes: {remedy}.")
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ class Classifier(nn.Module):
             self.network.load_state_dict(weights)
         except RuntimeError as error:
             raise UserError(
-                f"{folder / WEIGHTS_FILE} is of another network than {DESCRIPTION_FILE} describes: export the model again."
+                f"{folder / WEIGHTS_FILE} is of another network than {DESCRIPTION_FILE} describes: "
+                "export the model again."
             ) from error
         self.temperature, self.layout = description.temperature, torch.preserve_format
         self.eval().requires_grad_(False)

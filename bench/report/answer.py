@@ -1,6 +1,7 @@
 """The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
 
 from bench.report.catches import catches, catches_in_full, promise, threshold_findings
+from bench.report.speed import best_under_limits, fastest_pick
 from bench.stats.scores import Interval, TestResult
 from bench.store.summary import Entry, Summary
 from bench.system.notation import (
@@ -45,7 +46,8 @@ def headline(summary: Summary) -> str:
 def findings(summary: Summary) -> list[str]:
     """What to know after the headline, most useful first."""
     point = summary.operating_point
-    comparisons = [_test_shortfall(summary.best), _separability(summary), _fastest_pick(summary), _families(summary)]
+    speed = [*best_under_limits(summary), fastest_pick(summary)]
+    comparisons = [_test_shortfall(summary.best), _separability(summary), *speed, _families(summary)]
     sentences = [
         GENERATED if summary.data.generated else "",
         GUESSING * _may_be_guessing(summary),
@@ -143,24 +145,6 @@ def _separability(summary: Summary) -> str:
         return "The finals separate the best from every other finalist."
     who = f"Rank {tied[0]} is" if len(tied) == 1 else f"Ranks {', '.join(tied[:-1])} and {tied[-1]} are"
     return f"{who} not separable from the best: this data cannot show a difference."
-
-
-def _fastest_pick(summary: Summary) -> str:
-    fastest = next((entry for entry in summary.ranking if entry.trial == summary.fastest), None)
-    if fastest is None or len(summary.finalists) < 2:
-        return ""
-    margin = rounded(100 * summary.tolerance)
-    within = f"shown to be within {margin} point{'' if margin == '1' else 's'}"
-    if fastest is summary.best:
-        return f"The best is also the fastest pick: no faster finalist is {within} of it."
-    speed = f", at {milliseconds(fastest.latency.milliseconds)} an image" if fastest.latency else ""
-    pick = f"The fastest pick {within} of the best is '{fastest.architecture}' (rank {fastest.rank}){speed}."
-    if not summary.fastest_lacks_last_fit:
-        return pick
-    return (
-        f"{pick} Its test score is that of less trained weights: `export --pick fastest` first trains it as the "
-        "winner was trained, and tests it again."
-    )
 
 
 def _families(summary: Summary) -> str:

@@ -7,7 +7,7 @@ from statistics import fmean
 from bench.report.answer import best_of_each_family, headline, metric_name
 from bench.report.plots import architectures_by_latency, finalists_by_latency
 from bench.report.rendering import render
-from bench.report.standings import ARCHITECTURE, FINALS, LATENCY, TEST, latency_cell, picks, score_cell
+from bench.report.standings import ARCHITECTURE, FINALS, LATENCY, TEST, latency_cell, picks, score_cell, understates
 from bench.report.table import Cell, Column, Row, Table
 from bench.store.summary import Entry, Summary
 from bench.system.notation import counted, percent
@@ -87,6 +87,6 @@ def _result_cells(summary: Summary, entry: Entry) -> Row:
         Column("Rank"): Cell(f"{entry.rank} of {len(summary.ranking)}"),
         Column("Search", optional=True): Cell(percent(entry.search_score)),
         replace(FINALS, optional=True): score_cell(entry.score),
-        TEST: score_cell(entry.test.score if entry.test else None),
+        TEST: score_cell(entry.test.score if entry.test and not understates(summary, entry) else None),
         LATENCY: latency_cell(entry.latency),
     }

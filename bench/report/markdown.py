@@ -3,6 +3,7 @@
 import re
 
 from bench.report.answer import findings, headline
+from bench.report.benchmarks import CAPTION, benchmark_tables
 from bench.report.standings import standings
 from bench.report.table import Cell, Table
 from bench.store.summary import Summary
@@ -14,12 +15,13 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&#~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def ranking_markdown(summary: Summary) -> str:
-    run, tables = summary.run, standings(summary, MOST_SCREENED)
+    run, tables = summary.run, [*standings(summary, MOST_SCREENED), *benchmark_tables(summary)]
     blocks = [
         f"# {escaped(summary.name)}",
         escaped(headline(summary)),
         "\n".join(f"- {escaped(sentence)}" for sentence in findings(summary)),
-        *(f"## {one.title}\n\n{markdown_grid(one)}\n\n{escaped(one.caption)}".rstrip() for one in tables),
+        *(f"## {escaped(one.title)}\n\n{markdown_grid(one)}\n\n{escaped(one.caption)}".rstrip() for one in tables),
+        *[escaped(CAPTION)] * bool(summary.benchmarks),
         escaped(f"Trained on {run.device} in {run.precision} ({run.system}) by:"),
         f"    {one_line(run.command)}",
     ]

@@ -6,28 +6,35 @@ from pathlib import Path
 from bench.export.agreement import BATCH_SIZES
 from bench.predict.drawing import GENERATED_MODEL
 from bench.report.markdown import escaped, markdown_grid
-from bench.report.predictions import score_sentences, with_interval
+from bench.report.predictions import int8_sentences, score_sentences, with_interval
+from bench.report.speed import megabytes
 from bench.report.table import Cell, Column, Table
 from bench.stats.scores import Alarms
 from bench.store.model_folder import ModelDescription
 from bench.store.summary import Summary
-from bench.system.notation import METRIC_NAMES, exactly, percent
+from bench.system.notation import METRIC_NAMES, exactly, percent, rounded
 
 CARD_FILE = "README.md"
 
+_METHODS = {
+    "dynamic": "Its matrix products take their scales from each image alone.",
+    "static": "Its layers have fixed scales, which were set on training images.",
+}
 _USE = """## Use
 
 ```
 pip install onnxruntime numpy pillow
 python example.py photo.jpg
+python benchmark.py
 ```
 
 | File | Contents |
 |---|---|
 | `model.onnx` | The network, with its standardising, calibration and softmax. Its metadata has the class names |
 | `example.py` | Classifies photos with `model.onnx` |
+| `benchmark.py` | Times `model.onnx` on the device where it runs |
 | `preprocess.py` | Turns a photo into pixels, as in training |
-| `model.safetensors`, `model.json` | The same weights for torch, and their description |
+| `model.safetensors`, `model.json` | The float32 weights for torch, and the model's description |
 | `SHA256SUMS` | Checksums of the other files |
 """
 
@@ -38,6 +45,7 @@ def model_card(description: ModelDescription, summary: Summary, difference: floa
         _scores(description, summary),
         _threshold(description),
         _network(description),
+        _quantisation(description),
         _data(summary),
         _use(description, difference),
     )
@@ -60,8 +68,9 @@ def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
     yield escaped(" ".join(score_sentences(description)))
     if test is None:
         return
+    subject = "The int8 file" if description.quantisation else "These weights"
     yield (
-        f"These weights got {test.errors:,} of {test.images:,} test images wrong. "
+        f"{subject} got {test.errors:,} of {test.images:,} test images wrong. "
         "Photos from another camera, place or light may score lower."
     )
     rows = [["accuracy", with_interval(test.accuracy)]]
@@ -74,6 +83,9 @@ def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
     )
     if description.trial != summary.best.trial:
         yield "This is not the study's winner. If it was chosen for its test score, that score is too high."
+    stored = [entry for entry in summary.finalists if entry.trial == description.trial]
+    if any(summary.is_less_trained(entry) and entry.images_seen == description.images_seen for entry in stored):
+        yield "These weights were trained less than the winner's, so the architecture may do better than this."
     if summary.test_uses > 1:
         yield f"The study has used this test set {summary.test_uses} times."
 
@@ -106,6 +118,7 @@ def _network(description: ModelDescription) -> Iterator[str]:
     if latency := description.latency:
         setting = f"{latency.device}, {latency.runtime}, {latency.precision}, threads: {latency.threads}"
         rows.append(["Latency for one image", f"{latency.milliseconds:.3g} ms ({setting})"])
+        rows += [["Size of model.onnx", megabytes(latency)]] * bool(latency.megabytes)
     else:
         rows.append(["Latency for one image", "not measured"])
     if extractor := description.blueprint.params.extractor:
@@ -114,6 +127,18 @@ def _network(description: ModelDescription) -> Iterator[str]:
     else:
         rows.append(["Backbone", "none: trained from scratch"])
     yield _table(["Property", "Value"], rows)
+
+
+def _quantisation(description: ModelDescription) -> Iterator[str]:
+    if not (record := description.quantisation):
+        return
+    yield "## 8 bits"
+    yield f"`model.onnx` is in int8, and every figure in this card was measured on that file. {_METHODS[record.method]}"
+    yield escaped(" ".join(int8_sentences(description)))
+    yield (
+        f"A loss of more than {rounded(100 * record.tolerance)} in 100 there would have been refused. The weights may "
+        "have been trained on those images, so only the test scores say how good the model is."
+    )
 
 
 def _data(summary: Summary) -> Iterator[str]:
@@ -143,8 +168,9 @@ def _use(description: ModelDescription, difference: float) -> Iterator[str]:
     )
     if brightness := description.preprocessing.brightness:
         yield "Float and 16-bit images are first scaled so that {:g} is 0 and {:g} is 255.".format(*brightness)
+    rival = "the same file on one image at a time" if description.quantisation else "torch"
     yield (
-        f"Before this folder was written, `example.py` and torch classified images of the study at batch sizes "
+        f"Before this folder was written, `example.py` and {rival} classified images of the study at batch sizes "
         f"{' and '.join(map(str, BATCH_SIZES))}. No probability differed by more than {difference:.1e}."
     )
 

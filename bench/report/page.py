@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from bench.config.params import Params
 from bench.report import plots
 from bench.report.answer import finals_metric_name, findings, headline
+from bench.report.benchmarks import CAPTION, benchmark_tables
 from bench.report.chart import Axis, Scale
 from bench.report.effects import FEWEST_TRIALS, core_parameters, parameter_effects
 from bench.report.rendering import render
@@ -49,6 +50,8 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         finals=finals,
         finals_scale=Scale(Axis("", "share"), ends) if ends else None,
         latency_charts=[plots.finalists_by_latency(summary), plots.architectures_by_latency(summary)],
+        benchmarks=benchmark_tables(summary),
+        benchmarks_caption=CAPTION,
         settings=_settings(summary.best.params),
         most_classes=MOST_CLASSES,
         confusion_cells=cells,

@@ -11,10 +11,11 @@ from bench.predict.drawing import GENERATED_MODEL
 from bench.predict.predictions import UNKNOWN, Predictions, true_classes
 from bench.predict.tiles import TiledPhoto, commonest_first
 from bench.report.catches import catches_in_full
+from bench.report.speed import megabytes
 from bench.stats.metrics import class_scores, tallies, wilson
 from bench.stats.scores import Interval
 from bench.store.model_folder import ModelDescription
-from bench.system.notation import counted, exactly, one_line, percent
+from bench.system.notation import METRIC_NAMES, counted, exactly, milliseconds, one_line, percent
 
 MOST_NAMED = 10
 
@@ -133,3 +134,21 @@ def score_sentences(description: ModelDescription) -> Iterator[str]:
     sample = f", weighted to all {test.sampled_from:,}" if test.sampled_from else ""
     rule = " at its threshold" if point else " by the likeliest class" * description.test_ignores_threshold
     yield f"Test accuracy {with_interval(test.accuracy)} on {test.images:,} images{sample}{rule}."
+
+
+def int8_sentences(description: ModelDescription) -> Iterator[str]:
+    """What 8 bits cost and gained."""
+    record, latency = description.quantisation, description.latency
+    if not (record and latency):
+        return
+    exact = record.float32_latency
+    yield (
+        f"In int8 the file has {megabytes(latency)} and takes {milliseconds(latency.milliseconds)} an image, "
+        f"against {megabytes(exact)} and {milliseconds(exact.milliseconds)} in float32."
+    )
+    if latency.milliseconds >= exact.milliseconds:
+        yield "So on this processor, int8 is no faster."
+    yield (
+        f"On {counted(record.validation_images, 'validation image')}, its {METRIC_NAMES[description.metric]} is "
+        f"{percent(record.score)}, against {percent(record.float32_score)} in float32."
+    )

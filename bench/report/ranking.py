@@ -10,6 +10,7 @@ from bench.report.notes import words
 from bench.search.judging import finals_judge, judge_of_test, result_on_test
 from bench.search.leaders import Leaders, busy_latency
 from bench.stats.scores import Interval
+from bench.store.benchmarks import read_benchmarks
 from bench.store.manifest import Manifest
 from bench.store.outcome import BaselineRecord, Contender, Outcome, Tested
 from bench.store.records import Trial
@@ -44,6 +45,10 @@ def summarise(
     notes = [*stayed, *map(words, outcome.notes), *doubts, *_test_doubts(ranking)] if outcome else []
     if manifest.settled is None:
         notes.append("The last run was interrupted before its winner was chosen: the same command ends it.")
+    try:
+        benchmarks = read_benchmarks(folder)
+    except UserError as error:
+        benchmarks, notes = [], [*notes, str(error)]
     return Summary(
         name=manifest.name,
         description=manifest.description,
@@ -67,6 +72,7 @@ def summarise(
         test_uses=manifest.test_uses,
         notes=notes,
         run=manifest.run,
+        benchmarks=benchmarks,
     )
 
 
@@ -99,6 +105,7 @@ def _evidence(manifest: Manifest, outcome: Outcome, contender: Contender, trials
     winner, count = outcome.contenders[0], len(outcome.contenders)
     fields: dict = {
         "latency": contender.latency,
+        "images_seen": contender.images_seen,
         "test": result_on_test(manifest.data, manifest.aim, outcome.test, contender.test),
         "operating_point": outcome.operating_point if contender is winner else contender.operating_point,
         "parameter_count": contender.parameter_count or trials[contender.trial].parameter_count,

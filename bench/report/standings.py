@@ -2,6 +2,7 @@
 
 from bench.report.answer import metric_name
 from bench.report.catches import promise, threshold_table
+from bench.report.speed import megabytes
 from bench.report.table import Cell, Column, Row, Table
 from bench.stats.scores import Interval
 from bench.store.records import Latency
@@ -14,6 +15,13 @@ FINALS = Column("Finals")
 TEST = Column("Test")
 LATENCY = Column("Latency")
 PARAMS = Column("Params")
+ERRORS, CAUGHT = Column("Errors", optional=True), Column("Caught")
+PICKS_IN_WORDS = {
+    (): "",
+    ("best",): "best",
+    ("fastest",): "fastest within the tolerance",
+    ("best", "fastest"): "best and fastest",
+}
 
 
 def standings(summary: Summary, most_screened: int) -> list[Table]:
@@ -27,15 +35,22 @@ def score_cell(score: Interval | None) -> Cell:
 
 
 def latency_cell(latency: Latency | None) -> Cell:
-    return Cell(milliseconds(latency.milliseconds)) if latency else Cell()
+    return Cell(milliseconds(latency.milliseconds), megabytes(latency)) if latency else Cell()
 
 
 def picks(summary: Summary, entry: Entry) -> list[str]:
-    return ["best"] * (entry is summary.best) + ["fastest"] * (entry.trial == summary.fastest and bool(summary.finals))
+    is_fastest = entry.trial == summary.fastest_pick and bool(summary.finals)
+    return ["best"] * (entry is summary.best) + ["fastest"] * is_fastest
 
 
 def picks_in_words(summary: Summary, entry: Entry) -> str:
-    return f"{' and '.join(names)} pick" if (names := picks(summary, entry)) else ""
+    return PICKS_IN_WORDS[tuple(picks(summary, entry))]
+
+
+def understates(summary: Summary, entry: Entry) -> bool:
+    """Whether its weights are less trained, and clearly further behind on the test set than it was in the finals."""
+    test, finals = entry.test_behind_best, entry.behind_best
+    return bool(summary.is_less_trained(entry) and test and finals and test.low > finals.value)
 
 
 def _finalists(summary: Summary) -> Table:
@@ -45,6 +60,7 @@ def _finalists(summary: Summary) -> Table:
             FINALS: _false_alarm_cell(entry.specificity) if entry.specificity else score_cell(entry.score),
             Column("Behind best", optional=True): _difference_cell(entry.behind_best),
             **_measured_cells(entry),
+            **({CAUGHT: Cell(), TEST: Cell("–"), ERRORS: Cell()} if understates(summary, entry) else {}),
         }
         for entry in summary.finalists
     ]
@@ -59,9 +75,10 @@ def _finalists(summary: Summary) -> Table:
             f" The order comes from the finals ({counted(finals.images, 'held-out image')}, "
             f"{counted(finals.folds, 'fold')}, {counted(finals.repeats, 'repeat')}), never from the test set."
         )
-    sizes = [entry.test.trained_on for entry in summary.finalists if entry.test]
-    if len(set(sizes)) > 1:
-        caption += f" The tested weights trained on unequal numbers of images: {', '.join(map(str, sizes))}."
+    if any(map(summary.is_less_trained, summary.finalists)):
+        caption += " Less trained weights had fewer images or epochs than the winner's, so compare them by the finals."
+    if any(understates(summary, entry) for entry in summary.finalists):
+        caption += " A dash stands for a test score that shows that lack more than the network; ranking.csv has it."
     return Table("Finalists", rows, caption)
 
 
@@ -99,7 +116,8 @@ def _screened(summary: Summary, most: int) -> Table:
 
 
 def _name_cells(summary: Summary, entry: Entry) -> Row:
-    remarks = filter(None, [picks_in_words(summary, entry), "not separable from #1" * (entry.separable is False)])
+    doubts = ["not separable from #1" * (entry.separable is False), "less trained" * summary.is_less_trained(entry)]
+    remarks = filter(None, [picks_in_words(summary, entry), *doubts])
     return {RANK: Cell(str(entry.rank)), ARCHITECTURE: Cell(entry.architecture, ", ".join(remarks))}
 
 
@@ -109,9 +127,9 @@ def _measured_cells(network: Entry | Baseline) -> Row:
         Cell(f"{alarms.caught:,} of {alarms.positives:,}", counted(alarms.false_alarms, "alarm")) if alarms else Cell()
     )
     return {
-        Column("Caught"): caught,
+        CAUGHT: caught,
         TEST: score_cell(test.score if test else None),
-        Column("Errors", optional=True): Cell(f"{test.errors:,}", f"of {test.images:,}") if test else Cell(),
+        ERRORS: Cell(f"{test.errors:,}", f"of {test.images:,}") if test else Cell(),
         LATENCY: latency_cell(network.latency),
         PARAMS: Cell(abbreviated(network.parameter_count)),
     }

@@ -49,22 +49,27 @@ def images_of_test(subsets: Subsets) -> Images:
 def contender(costs: Costs, aim: AimSpec, model: Candidate, scored: Scored) -> Contender:
     """All that is stored of a model's finals and its test."""
     subsets, point = costs.subsets, tested_point(costs.subsets, model.operating_point, scored)
-    labels = subsets.dataset.labels[scored.rows]
     predicted, confidences = finals_answers(subsets, aim.min_recall, model)
-    weights = image_weights(labels, BALANCE[aim.metric], np.array(costs.data.counts["test"]))
-    tested = Tested(
-        positions=np.searchsorted(subsets.split.test, scored.rows).tolist(),
-        predicted=decide(scored.probabilities, subsets.positive, point.threshold if point else None).tolist(),
-        loss=float(-weights @ np.log(np.maximum(scored.probabilities[np.arange(len(labels)), labels], 1e-12))),
-        trained_on=model.trained_on,
-    )
     return Contender(
         trial=model.trial.number,
         latency=model.latency,
-        test=tested,
+        test=answers_on_test(subsets, aim, scored, point.threshold if point else None, model.trained_on),
         predicted=predicted,
         loss=model.loss if np.isfinite(model.loss) else None,
         confidences=confidences,
         operating_point=point,
         parameter_count=costs.parameter_count(model.trial.params),
+        images_seen=model.images_seen,
+    )
+
+
+def answers_on_test(subsets: Subsets, aim: AimSpec, scored: Scored, threshold: float | None, trained_on: int) -> Tested:
+    all_labels = subsets.dataset.labels
+    labels = all_labels[scored.rows]
+    weights = image_weights(labels, BALANCE[aim.metric], np.bincount(all_labels[subsets.split.test]))
+    return Tested(
+        positions=np.searchsorted(subsets.split.test, scored.rows).tolist(),
+        predicted=decide(scored.probabilities, subsets.positive, threshold).tolist(),
+        loss=float(-weights @ np.log(np.maximum(scored.probabilities[np.arange(len(labels)), labels], 1e-12))),
+        trained_on=trained_on,
     )

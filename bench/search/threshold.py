@@ -17,11 +17,16 @@ from bench.stats.thresholds import count_alarms, other_thresholds, threshold_for
 
 def set_threshold(fitting: Fitting, model: Candidate) -> None:
     """Once its weights are final, and before it is tested."""
-    subsets, dataset, min_recall = fitting.subsets, fitting.subsets.dataset, fitting.aim.min_recall
+    subsets, min_recall = fitting.subsets, fitting.aim.min_recall
     if not min_recall or model.operating_point:
         return
     fitting.watcher.progress("Setting the threshold on held-out images", 0, 0)
-    rows, probabilities = scored = fitting.probabilities(model, subsets.for_threshold(model.seen))
+    scored = fitting.probabilities(model, subsets.for_threshold(model.seen))
+    model.operating_point = point_for_recall(subsets, scored, min_recall)
+
+
+def point_for_recall(subsets: Subsets, scored: Scored, min_recall: float) -> OperatingPoint:
+    dataset, (rows, probabilities) = subsets.dataset, scored
     confidences, is_positive = probabilities[:, subsets.positive], dataset.labels[rows] == subsets.positive
     groups = len(np.unique(dataset.groups[rows[is_positive]]))
     threshold = threshold_for_recall(confidences, is_positive, min_recall, groups)
@@ -31,7 +36,7 @@ def set_threshold(fitting: Fitting, model: Candidate) -> None:
         for other in other_thresholds(confidences, is_positive)
         if alarms(other) != alarms(threshold)
     }
-    model.operating_point = OperatingPoint(
+    return OperatingPoint(
         min_recall=min_recall,
         threshold=threshold,
         out_of_fold=alarms(threshold),

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Literal
 
 from bench.config.params import Blueprint, Shape
 from bench.config.spec import Metric
@@ -31,6 +32,19 @@ class Preprocessing(Frozen):
         return Shape(self.size, self.size) if isinstance(self.size, int) else self.size
 
 
+class Quantisation(Frozen):
+    """How an ONNX file was put in 8 bits, and the check that allowed it."""
+
+    method: Literal["dynamic", "static"]
+    validation_images: int
+    float32_score: float
+    score: float = 0.0
+    """The study's metric on those images, as is `float32_score`."""
+    tolerance: float
+    float32_latency: Latency
+    """Measured beside the int8 file's."""
+
+
 class ModelDescription(Frozen):
     format_version: int = MODEL_FORMAT
     architecture: str
@@ -57,6 +71,12 @@ class ModelDescription(Frozen):
     test: TestResult | None
     operating_point: OperatingPoint | None = None
     """How `threshold` was chosen, and what it catches."""
+    quantisation: Quantisation | None = None
+    """When set, the model is its int8 ONNX file: `latency`, `test` and `threshold` are that file's."""
+
+    @property
+    def precision(self) -> str:
+        return "int8" if self.quantisation else "float32"
 
     @property
     def test_ignores_threshold(self) -> bool:
@@ -67,6 +87,10 @@ class ModelDescription(Frozen):
 def write_model(folder: Path, description: ModelDescription, weights: bytes) -> None:
     """Fills a folder that `atomic_folder` gave. `weights` is the safetensors form of a `Network`'s state."""
     (folder / WEIGHTS_FILE).write_bytes(weights)
+    write_description(folder, description)
+
+
+def write_description(folder: Path, description: ModelDescription) -> None:
     (folder / DESCRIPTION_FILE).write_text(description.model_dump_json(indent=2), encoding="utf-8")
 
 

@@ -28,6 +28,7 @@ class Contender(Frozen):
     """The same, in the positive class, under `--min-recall`."""
     operating_point: OperatingPoint | None = None
     parameter_count: int | None = None
+    images_seen: int | None = None
 
 
 class Images(Frozen):

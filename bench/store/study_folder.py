@@ -35,6 +35,7 @@ class StudyFolder:
     outcome = _entry("finals.json")
     summary = _entry("summary.json")
     pictures = _entry("pictures.json")
+    benchmarks = _entry("benchmarks.json")
     report = _entry("report.html")
     best = _entry("best")
     finalists = _entry("finalists")

@@ -12,6 +12,8 @@ from bench.store.records import Latency
 STUDY_FORMAT = 2
 EQUALLY_TRAINED = 0.9
 """Weights that were trained on this share of another's images, or more, can be compared with it."""
+EQUALLY_LONG = 0.5
+"""The same, for the length of two trainings from scratch."""
 
 
 class Entry(Frozen):
@@ -42,6 +44,8 @@ class Entry(Frozen):
     test: TestResult | None = None
     test_behind_best: Interval | None = None
     operating_point: OperatingPoint | None = None
+    images_seen: int | None = None
+    """In the training of the tested weights, counting each time."""
 
     @property
     def ranked_by(self) -> Interval | None:
@@ -111,6 +115,35 @@ class Run(Frozen):
     versions: dict[str, str]
 
 
+class Benchmark(Frozen):
+    """A row of `benchmark`, for one of the study's models. Times are for a whole batch."""
+
+    trial: int
+    architecture: str
+    measured: str
+    """ISO 8601, UTC."""
+    device: str
+    runtime: str
+    precision: str
+    threads: int
+    batch_size: int
+    median_ms: float
+    p95_ms: float
+    images_per_second: float
+    runs: int
+    decoding_median_ms: float
+    decoding_p95_ms: float
+    decoding_images_per_second: float
+    decoding_runs: int
+    memory_mb: float | None
+    size_mb: float
+    photo: str
+
+    @property
+    def setting(self) -> tuple[str, str, int, int]:
+        return self.runtime, self.precision, self.threads, self.batch_size
+
+
 class Summary(Frozen):
     format_version: int = STUDY_FORMAT
     name: str
@@ -136,6 +169,8 @@ class Summary(Frozen):
     notes: list[str]
     """Sentences that every report shows: what was left out, what the data is too scarce to show."""
     run: Run
+    benchmarks: list[Benchmark] = []
+    """By device, trial and setting."""
 
     @property
     def best(self) -> Entry:
@@ -148,8 +183,23 @@ class Summary(Frozen):
     @property
     def fastest_lacks_last_fit(self) -> bool:
         """Its stored weights are less trained than the winner's, so the finals do not speak for them."""
-        fastest = next((entry.test for entry in self.ranking if entry.trial == self.fastest), None)
-        return bool(fastest and self.best.test and fastest.trained_on < EQUALLY_TRAINED * self.best.test.trained_on)
+        return any(self.is_less_trained(entry) for entry in self.ranking if entry.trial == self.fastest)
+
+    @property
+    def fastest_pick(self) -> int | None:
+        """`fastest`, as reports name it: not when it only falls back to a winner that another finalist outruns."""
+        own, others = self.best.latency, [entry.latency for entry in self.finalists if entry.latency]
+        is_outrun = own and any(other.milliseconds < own.milliseconds for other in others)
+        return None if is_outrun and self.fastest == self.best.trial else self.fastest
+
+    def is_less_trained(self, entry: Entry) -> bool:
+        """Whether its tested weights had fewer images than the winner's, or from scratch far fewer epochs."""
+        best = self.best
+        if not (entry.test and best.test):
+            return False
+        are_alike = not (entry.params.extractor or best.params.extractor)
+        is_briefer = entry.images_seen and best.images_seen and entry.images_seen < EQUALLY_LONG * best.images_seen
+        return entry.test.trained_on < EQUALLY_TRAINED * best.test.trained_on or bool(are_alike and is_briefer)
 
 
 class Picture(Frozen):

@@ -3,18 +3,20 @@
 import json
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors.numpy
 
 from bench.data import preprocess
-from bench.export.agreement import EXAMPLE_FILE, EXAMPLE_SOURCE, check_agreement
+from bench.export import benchmark
+from bench.export.agreement import EXAMPLE_SOURCE, check_agreement
 from bench.export.onnx_file import add_onnx
 from bench.export.ownership import check_export_target, seal_export
 from bench.report.model_card import CARD_FILE, model_card
 from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
-from bench.store.study_folder import StudyFolder
+from bench.store.study_folder import StudyFolder, locked
 from bench.store.summary import Summary
 from bench.store.weights import read_weights
 from bench.system.atomic import atomic_folder
@@ -28,7 +30,7 @@ class Export:
     folder: Path
     description: ModelDescription
     difference: float
-    """The largest between ONNX's and torch's probabilities."""
+    """The largest between ONNX's and torch's probabilities; in int8, between a batch's and its images' own."""
 
 
 def export_model(
@@ -36,10 +38,14 @@ def export_model(
     out: str | os.PathLike[str],
     *,
     pick: str | int = "best",
+    int8: bool = False,
     results: str | os.PathLike[str] = DEFAULT_RESULTS,
     progress: Progress = no_progress,
 ) -> Export:
-    """`pick` is "best", "fastest" or a trial's number. One without kept weights is trained and scored again."""
+    """`pick` is "best", "fastest" or a trial's number. One without kept weights is trained and scored again.
+
+    With `int8`, the ONNX file is in 8 bits and is scored as such, or refused if it loses more than the tolerance.
+    """
     source = StudyFolder.existing(Path(results), study)
     summary = source.read_summary()
     # Release 0.1.0 could be stopped between writing the two.
@@ -52,16 +58,29 @@ def export_model(
     samples = source.read_pictures().samples
     check_export_target(Path(out))
     target = Path(out).resolve()
-    with atomic_folder(target) as folder:
-        _gather_weights(source, summary, pick, folder, progress)
+    trial, lacks_last_fit = _picked_trial(summary, pick), pick == "fastest" and summary.fastest_lacks_last_fit
+    kept = None if lacks_last_fit else _kept_weights(source, trial)
+    # The lock comes first, since taking it clears away unfinished folders in the study's.
+    with locked(source) if int8 or not kept else nullcontext(), atomic_folder(target) as folder:
+        if int8:
+            from bench.study.int8 import Int8Export
+
+            conversion = Int8Export(source, summary.tolerance, progress)
+        if kept:
+            _copy_model(kept, folder)
+        else:
+            from bench.study.retrain import retrain
+
+            last_fit_on = summary.best.test.trained_on if lacks_last_fit and summary.best.test else None
+            trained = retrain(source, trial, folder, progress, last_fit_on, tested=not int8)
         description = read_description(folder)
-        progress("Converting to ONNX", 0, 0)
-        add_onnx(folder)
-        shutil.copyfile(EXAMPLE_SOURCE, folder / EXAMPLE_FILE)
-        shutil.copyfile(preprocess.__file__, folder / "preprocess.py")
+        _add_onnx_and_scripts(folder, progress)
         progress("Checking ONNX against torch", 0, 0)
         difference = check_agreement(folder, description, samples)
-        # Scoring a trial again is one more use of the test set, which only the manifest has counted.
+        if int8:
+            description = conversion.convert(folder, None if kept else trained)
+            difference = check_agreement(folder, description, samples)
+        # Scoring a model again is one more use of the test set, which only the manifest has counted.
         summary = summary.changed(test_uses=json.loads(source.manifest.read_bytes())["test_uses"])
         (folder / CARD_FILE).write_text(model_card(description, summary, difference), encoding="utf-8")
         seal_export(folder)
@@ -85,16 +104,18 @@ def _picked_trial(summary: Summary, pick: str | int) -> int:
     return summary.fastest
 
 
-def _gather_weights(source: StudyFolder, summary: Summary, pick: str | int, into: Path, progress: Progress) -> None:
-    trial = _picked_trial(summary, pick)
-    lacks_last_fit = pick == "fastest" and summary.fastest_lacks_last_fit
-    for kept in () if lacks_last_fit else (source.best, source.kept_model(trial)):
-        if (kept / WEIGHTS_FILE).is_file() and read_description(kept).trial == trial:
-            shutil.copyfile(kept / DESCRIPTION_FILE, into / DESCRIPTION_FILE)
-            (into / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(read_weights(kept)))
-            return
-    from bench.study.retrain import retrain
+def _kept_weights(source: StudyFolder, trial: int) -> Path | None:
+    homes = source.best, source.kept_model(trial)
+    return next((at for at in homes if (at / WEIGHTS_FILE).is_file() and read_description(at).trial == trial), None)
 
-    retrain(
-        source, trial, into, progress, summary.best.test.trained_on if lacks_last_fit and summary.best.test else None
-    )
+
+def _copy_model(kept: Path, into: Path) -> None:
+    shutil.copyfile(kept / DESCRIPTION_FILE, into / DESCRIPTION_FILE)
+    (into / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(read_weights(kept)))
+
+
+def _add_onnx_and_scripts(folder: Path, progress: Progress) -> None:
+    progress("Converting to ONNX", 0, 0)
+    add_onnx(folder)
+    for script in (EXAMPLE_SOURCE, Path(preprocess.__file__), Path(benchmark.__file__)):
+        shutil.copyfile(script, folder / script.name)

@@ -13,6 +13,7 @@ from PIL import Image
 from bench.config.params import Shape
 from bench.config.space import Space
 from bench.data.dataset import Dataset
+from bench.data.grid import as_picture, picture_shape
 from bench.data.subsets import Subsets
 from bench.predict.runtime import ONNX_FILE
 from bench.report.notes import words
@@ -123,8 +124,8 @@ def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Test
     rows = np.concatenate([samples, scored.rows[wrong]])
     searched = [shape for family, domains in manifest.spaces.items() for shape in shapes_of(Space(family, domains))]
     pictures = [
-        Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=_jpeg(pixels))
-        for row, pixels in zip(rows, _thumbnails(dataset, rows, searched), strict=True)
+        Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=_jpeg(picture))
+        for row, picture in zip(rows, _thumbnails(dataset, rows, searched), strict=True)
     ]
     mistakes = [
         picture.changed(predicted=dataset.classes[predicted[at]], confidence=float(confidence[at]))
@@ -133,16 +134,19 @@ def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Test
     return Pictures(samples=pictures[: len(samples)], mistakes=mistakes)
 
 
-def _thumbnails(dataset: Dataset, rows: np.ndarray, searched: list[Shape]) -> np.ndarray:
-    """Decoded afresh; or, for photos too large to decode again now, at the best shape that is cached."""
-    side = min(PICTURE_SIZE, max(dataset.native_size))
-    is_slow = dataset.decode_seconds(Shape(side, side), rows) > MOST_SECONDS_FOR_PICTURES
+def _thumbnails(dataset: Dataset, rows: np.ndarray, searched: list[Shape]) -> list[Image.Image]:
+    """In the data's shape. Decoded afresh; or, for photos too large to decode again now, from the best cached shape."""
+    width, height = dataset.native_size
+    wanted = min(picture_shape(dataset.native_size, PICTURE_SIZE), Shape(height, width), key=lambda shape: shape.side)
+    is_slow = dataset.decode_seconds(wanted, rows) > MOST_SECONDS_FOR_PICTURES
     if cached := [shape for shape in searched if is_slow and not dataset.decode_seconds(shape, rows)]:
-        return dataset.pixels(min(cached, key=lambda shape: abs(shape.side - side)), rows).open()[rows]
-    return dataset.thumbnails(rows, Shape(side, side))
+        images = dataset.pixels(min(cached, key=lambda shape: abs(shape.side - wanted.side)), rows).open()[rows]
+    else:
+        images = dataset.thumbnails(rows, wanted)
+    return [as_picture(pixels).resize((wanted.width, wanted.height)) for pixels in images]
 
 
-def _jpeg(pixels: np.ndarray) -> str:
+def _jpeg(picture: Image.Image) -> str:
     file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "JPEG", quality=85)
+    picture.save(file, "JPEG", quality=85)
     return base64.b64encode(file.getvalue()).decode()

@@ -9,7 +9,7 @@ from mlflow.utils.validation import MAX_ENTITY_KEY_LENGTH, MAX_TAG_VAL_LENGTH
 
 from bench.stats.scores import Scores
 from bench.store.records import State, Trial
-from bench.store.summary import Baseline, Entry, Summary
+from bench.store.summary import Baseline, Benchmark, Entry, Summary
 
 STATUSES: dict[State, str] = {"complete": "FINISHED", "pruned": "KILLED", "cut_off": "KILLED", "failed": "FAILED"}
 Numbers = Mapping[str, float | None]
@@ -84,10 +84,17 @@ def result_metrics(result: Entry | Baseline, summary: Summary) -> list[Metric]:
     return _as_metrics(values, datetime.fromisoformat(summary.run.finished).timestamp(), summary.test_uses)
 
 
+def benchmark_metrics(benchmark: Benchmark) -> list[Metric]:
+    runtime, precision, threads, batch_size = benchmark.setting
+    setting = f"{plain_name(runtime)}/{precision}/threads_{threads}/batch_{batch_size}"
+    values = {f"{setting}/{name}": value for name, value in benchmark if name.endswith(("_ms", "_second", "_mb"))}
+    return _as_metrics(values, datetime.fromisoformat(benchmark.measured).timestamp())
+
+
 def standing(entry: Entry, summary: Summary) -> str:
     if entry.trial == summary.best.trial:
         return "best"
-    return "fastest" if entry.trial == summary.fastest else "finalist"
+    return "fastest" if entry.trial == summary.fastest_pick else "finalist"
 
 
 def study_tags(summary: Summary) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -11,7 +12,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID, MLFLOW_RUN_NAME
 
 from bench.store.records import Trial
 from bench.store.study_folder import StudyFolder
-from bench.store.summary import Summary
+from bench.store.summary import Benchmark, Summary
 from bench.tracking import run_contents as contents
 from bench.tracking import saved_view
 from bench.tracking.backlog import Begin
@@ -67,6 +68,8 @@ class StudyRuns:
         for baseline in summary.baselines:
             if baseline.trial is not None and (run_id := self.run_of(baseline.trial)):
                 self.client.log_batch(run_id, contents.result_metrics(baseline, summary))
+        for _, benchmarks in groupby(summary.benchmarks, lambda one: (one.device, one.trial)):
+            self._log_benchmarks(list(benchmarks))
         tags = contents.as_tags(contents.study_tags(summary))
         self.client.log_batch(self._parent_id, contents.result_metrics(summary.best, summary), tags=tags)
         with uploading():
@@ -75,6 +78,19 @@ class StudyRuns:
                     self.client.log_artifact(self._parent_id, str(folder.path / name))
         if folder.best.is_dir():
             self._upload_winner(folder.best)
+
+    def _log_benchmarks(self, benchmarks: list[Benchmark]) -> None:
+        """Those of one model on one device, as a child run."""
+        first = benchmarks[0]
+        key = hashlib.sha256(f"{self._parent_id} {first.trial} {first.device}".encode()).hexdigest()[:32]
+        if run := next(self._search(f"tags.benchmark_key = '{key}'"), None):
+            self._restore(run)
+        else:
+            tags = {MLFLOW_PARENT_RUN_ID: self._parent_id, "benchmark_key": key, "kind": "benchmark"}
+            tags |= {"benchmarked_trial": str(first.trial), "architecture": first.architecture, "device": first.device}
+            run = self.client.create_run(self.experiment_id, None, tags, f"#{first.trial} on {first.device}"[:200])
+        self.client.log_batch(run.info.run_id, [one for row in benchmarks for one in contents.benchmark_metrics(row)])
+        self.client.set_terminated(run.info.run_id)
 
     def _upload_winner(self, best: Path) -> None:
         """Once, so that a try which is cut short later on does not start over."""

@@ -1,0 +1,83 @@
+"""A model folder's graph in 8 bits, in a form where no image's result depends on the others in its batch."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Literal
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from bench.export.int8_products import is_mostly_products, with_int8_products
+from bench.predict.runtime import ONNX_INPUT, ONNX_OUTPUT
+
+Method = Literal["dynamic", "static"]
+
+
+def in_int8(model: onnx.ModelProto, calibration: np.ndarray) -> tuple[onnx.ModelProto, Method]:
+    """`calibration` are images for a convolutional network, whose activations get fixed scales."""
+    with _without_advice():
+        if is_mostly_products(model) or all(node.op_type != "Conv" for node in model.graph.node):
+            return _image_by_image(with_int8_products(model)), "dynamic"
+        return _with_fixed_scales(model, calibration), "static"
+
+
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """The quantiser warns on the root logger, about steps that these graphs do not need."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def _image_by_image(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Wraps the graph in a scan over its batch."""
+    inner = model.graph
+    (pixels,), (probabilities,) = inner.input, inner.output
+    renamed = {ONNX_INPUT: "batch_of_one", ONNX_OUTPUT: "answers_of_one"}
+    for names in (names for node in inner.node for names in (node.input, node.output)):
+        names[:] = [renamed.get(name, name) for name in names]
+    shape = [axis.dim_value for axis in pixels.type.tensor_type.shape.dim[1:]]
+    body = helper.make_graph(
+        [
+            helper.make_node("Unsqueeze", ["one_image", "batch_axis"], [renamed[ONNX_INPUT]]),
+            *inner.node,
+            helper.make_node("Squeeze", [renamed[ONNX_OUTPUT], "batch_axis"], ["one_answer"]),
+        ],
+        "one image",
+        [helper.make_tensor_value_info("one_image", onnx.TensorProto.UINT8, shape)],
+        [helper.make_tensor_value_info("one_answer", onnx.TensorProto.FLOAT, None)],
+        [*inner.initializer, numpy_helper.from_array(np.zeros(1, np.int64), "batch_axis")],
+    )
+    scan = helper.make_node("Scan", [ONNX_INPUT], [ONNX_OUTPUT], body=body, num_scan_inputs=1)
+    graph = helper.make_graph([scan], inner.name, [pixels], [probabilities])
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
+
+
+def _with_fixed_scales(model: onnx.ModelProto, calibration: np.ndarray) -> onnx.ModelProto:
+    from onnxruntime.quantization import QuantType, quantize_static
+
+    feeds = ({ONNX_INPUT: image[None]} for image in calibration)
+    layers = [node.name for node in model.graph.node if node.op_type in ("Gemm", "MatMul")]
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch) / "int8.onnx"
+        quantize_static(
+            model,
+            file,
+            SimpleNamespace(get_next=lambda: next(feeds, None)),
+            op_types_to_quantize=["Conv", "Gemm", "MatMul", "Relu", "Clip", "MaxPool", "Add"],
+            # Logits in 8 bits would leave a threshold few confidences to choose from.
+            nodes_to_exclude=layers[-1:],
+            activation_type=QuantType.QUInt8,
+            per_channel=True,
+            # Without VNNI, sums of full 8-bit weights saturate.
+            reduce_range=True,
+        )
+        return onnx.load(file)

@@ -1,0 +1,72 @@
+"""What a study says of speed: the best finalist under each latency, and the fastest pick."""
+
+from itertools import groupby
+
+from bench.store.records import Latency
+from bench.store.summary import Entry, Summary
+from bench.system.notation import milliseconds, percent, points, rounded
+
+LIMITS_MS = (1, 10, 100)
+ABOUT = 1.25
+"""A latency is known to about a quarter."""
+
+
+def best_under_limits(summary: Summary) -> list[str]:
+    """A sentence for each finalist that is the best under some of the limits."""
+    timed = [entry for entry in summary.finalists if entry.latency]
+    if not timed:
+        return []
+
+    def best_under(limit: float) -> Entry | None:
+        return next((entry for entry in timed if _latency(entry) <= ABOUT * limit), None)
+
+    sentences = []
+    for entry, group in groupby(LIMITS_MS, best_under):
+        *lower, highest = map(str, group)
+        limits = f"{', '.join(lower)} or {highest}" if lower else highest
+        if entry is None:
+            sentences.append(f"No finalist runs in under about {highest} ms: --max-latency-ms searches for one.")
+        elif entry is summary.best:
+            sentences.append(f"Under about {limits} ms, the best finalist is the winner.")
+        else:
+            sentences.append(f"Under about {limits} ms, the best finalist is {_described(entry)}.")
+    return sentences
+
+
+def fastest_pick(summary: Summary) -> str:
+    fastest = next((entry for entry in summary.ranking if entry.trial == summary.fastest), None)
+    if fastest is None or len(summary.finalists) < 2:
+        return ""
+    margin = rounded(100 * summary.tolerance)
+    within = f"shown to be within {margin} point{'' if margin == '1' else 's'}"
+    if fastest is summary.best:
+        if summary.fastest_pick:
+            return "The best is also the fastest finalist."
+        return f"There is no faster choice at the same score: no faster finalist is {within} of the best."
+    speed = f", at {milliseconds(fastest.latency.milliseconds)} an image" if fastest.latency else ""
+    pick = f"The fastest finalist {within} of the best is '{fastest.architecture}' (rank {fastest.rank}){speed}."
+    if not summary.fastest_lacks_last_fit:
+        return pick
+    return (
+        f"{pick} Its stored weights are less trained: `export --pick fastest` first trains it as the winner was "
+        "trained, and tests it again."
+    )
+
+
+def megabytes(latency: Latency) -> str:
+    return f"{rounded(latency.megabytes)} MB" if latency.megabytes else ""
+
+
+def _latency(entry: Entry) -> float:
+    return entry.latency.milliseconds if entry.latency else float("inf")
+
+
+def _described(entry: Entry) -> str:
+    text = f"'{entry.architecture}' (rank {entry.rank}, {milliseconds(_latency(entry))})"
+    if entry.specificity:
+        text += f", with {percent(1 - entry.specificity.value)} false alarms in the finals"
+    elif entry.score:
+        text += f", with {percent(entry.score.value)} in the finals"
+    if entry.behind_best:
+        text += f": {points(entry.behind_best.value)} points behind the winner"
+    return text
