@@ -71,6 +71,7 @@ def _entry_row(summary: Summary, entry: Entry) -> dict[str, object]:
         **_interval("finals_specificity", entry.specificity),
         "threshold": point.threshold if point else None,
         **{f"test_{name}": getattr(point.test, name, None) if point else None for name in ALARM_COUNTS},
+        "less_trained": summary.is_less_trained(entry) if test else None,
     }
 
 
