@@ -12,6 +12,7 @@ from bench.cli import add_results_option
 from bench.export.benchmark import CSV_COLUMNS, CannotTime, Timing, add_options, time_engines
 from bench.export.engines import engines_of
 from bench.export.ownership import check_csv_target
+from bench.export.timing_file import read_timings
 from bench.predict.model import Model, load_model
 from bench.report.bars import progress_bars
 from bench.report.benchmarks import CAPTION, timing_table
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_options(parser)
     add("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES, help="(default: both)")
     add("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS, help="(default: both)")
+    add("--from", dest="table", type=Path, metavar="FILE", help="time nothing: take the --csv of an export's script")
     add("--tracking-uri", metavar="URI", help="the MLflow store of the models' study, or `off`")
     add_results_option(parser)
 
@@ -40,7 +42,12 @@ def run(args: argparse.Namespace) -> None:
     if args.csv:
         check_csv_target(args.csv, "benchmark", CSV_COLUMNS[:3])
     models = {path: load_model(path, "cpu") for path in args.models}
-    timings = {path: _time(path, model, args) for path, model in models.items()}
+    if args.table and len(models) > 1:
+        raise UserError("--from holds the timings of one model: name only the folder that it was measured on.")
+    timings = {
+        path: read_timings(args.table, model) if args.table else _time(path, model, args)
+        for path, model in models.items()
+    }
     if not any(timings.values()):
         raise UserError("Nothing could be timed: try other --runtimes or --precisions, or smaller --batch-sizes.")
     # Files first, since printing ends the command when its reader, such as `head`, has gone.
@@ -84,6 +91,8 @@ def _tell_studies(timed: list[tuple[Model, list[Timing]]], args: argparse.Namesp
     for model, timings in timed:
         if study := study_of(model, args.results):
             by_study[study] += as_benchmarks(model, timings)
+        elif args.table:
+            _warn(f"No report gets these timings, since the model's study is not in {args.results}: see --results.")
     for study, benchmarks in by_study.items():
         try:
             record(study, benchmarks, args.tracking_uri, _warn)

@@ -28,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
         export = export_model(args.study, args.out, pick=pick, int8=args.int8, results=args.results, progress=progress)
     description = export.description
     print(f"Exported trial {description.trial}, {description.architecture}, to {args.out}")
+    if pick == "fastest" and export.is_winner:
+        print("That is the winner: no faster finalist is shown to be within the tolerance of it.")
     print(description.training)
     print(*map(one_line, [*score_sentences(description), *int8_sentences(description)]), sep="\n")
     if description.generated_data:

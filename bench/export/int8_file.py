@@ -16,6 +16,7 @@ from bench.export.int8_products import is_mostly_products, with_int8_products
 from bench.predict.runtime import ONNX_INPUT, ONNX_OUTPUT
 
 Method = Literal["dynamic", "static"]
+_LAYERS = ("Conv", "Gemm", "MatMul")
 
 
 def in_int8(model: onnx.ModelProto, calibration: np.ndarray) -> tuple[onnx.ModelProto, Method]:
@@ -65,19 +66,28 @@ def _with_fixed_scales(model: onnx.ModelProto, calibration: np.ndarray) -> onnx.
     from onnxruntime.quantization import QuantType, quantize_static
 
     feeds = ({ONNX_INPUT: image[None]} for image in calibration)
-    layers = [node.name for node in model.graph.node if node.op_type in ("Gemm", "MatMul")]
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "int8.onnx"
         quantize_static(
             model,
             file,
             SimpleNamespace(get_next=lambda: next(feeds, None)),
-            op_types_to_quantize=["Conv", "Gemm", "MatMul", "Relu", "Clip", "MaxPool", "Add"],
-            # Logits in 8 bits would leave a threshold few confidences to choose from.
-            nodes_to_exclude=layers[-1:],
+            op_types_to_quantize=[*_LAYERS, "Relu", "Clip", "MaxPool"],
+            nodes_to_exclude=_left_in_float(model.graph),
             activation_type=QuantType.QUInt8,
             per_channel=True,
             # Without VNNI, sums of full 8-bit weights saturate.
             reduce_range=True,
         )
         return onnx.load(file)
+
+
+def _left_in_float(graph: onnx.GraphProto) -> list[str]:
+    """The last layer, so that a threshold has fine confidences to choose from; and convolutions of few inputs.
+
+    The first and the depthwise ones hold few weights, are no faster in 8 bits, and cause most of the error.
+    """
+    *layers, last = (node for node in graph.node if node.op_type in _LAYERS)
+    shapes = {weight.name: weight.dims for weight in graph.initializer}
+    narrow = [node.name for node in layers if node.op_type == "Conv" and shapes.get(node.input[1], (0, 0))[1] <= 3]
+    return [last.name, *(narrow if len(narrow) < len(layers) else [])]

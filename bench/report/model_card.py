@@ -12,7 +12,7 @@ from bench.report.table import Cell, Column, Table
 from bench.stats.scores import Alarms
 from bench.store.model_folder import ModelDescription
 from bench.store.summary import Summary
-from bench.system.notation import METRIC_NAMES, exactly, percent, rounded
+from bench.system.notation import METRIC_NAMES, exactly, percent
 
 CARD_FILE = "README.md"
 
@@ -136,7 +136,7 @@ def _quantisation(description: ModelDescription) -> Iterator[str]:
     yield f"`model.onnx` is in int8, and every figure in this card was measured on that file. {_METHODS[record.method]}"
     yield escaped(" ".join(int8_sentences(description)))
     yield (
-        f"A loss of more than {rounded(100 * record.tolerance)} in 100 there would have been refused. The weights may "
+        f"A greater loss there than the tolerance, {percent(record.tolerance)}, is refused. The weights may "
         "have been trained on those images, so only the test scores say how good the model is."
     )
 

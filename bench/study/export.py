@@ -31,6 +31,7 @@ class Export:
     description: ModelDescription
     difference: float
     """The largest between ONNX's and torch's probabilities; in int8, between a batch's and its images' own."""
+    is_winner: bool
 
 
 def export_model(
@@ -86,7 +87,7 @@ def export_model(
         seal_export(folder)
         # Training again can take long enough for the user to have put something there.
         check_export_target(target)
-    return Export(target, description, difference)
+    return Export(target, description, difference, trial == summary.best.trial)
 
 
 def _picked_trial(summary: Summary, pick: str | int) -> int:

@@ -28,7 +28,8 @@ from bench.system.notation import METRIC_NAMES, percent, points, rounded
 from bench.system.progress import Progress
 from bench.system.threads import map_batches
 
-CALIBRATION_IMAGES, MOST_VALIDATION_IMAGES = 128, 2000
+CALIBRATION_IMAGES = 128
+FEWEST_VALIDATION_IMAGES, MOST_VALIDATION_IMAGES = 500, 2000
 
 
 class Int8Export:
@@ -44,7 +45,8 @@ class Int8Export:
         """The folder holds `retrained`, or else a finalist's stored weights. Raises if they lose too much."""
         subsets, exact = self._subsets, read_description(folder)
         held_out = self._held_out(exact, retrained)
-        validation = np.union1d(subsets.validation, subsets.sample(subsets.split.validation, MOST_VALIDATION_IMAGES))
+        trained_on = retrained.trained_on if retrained else exact.test.trained_on if exact.test else 0
+        validation = self._validation_rows(trained_on)
         exact_score = self._score(exact, self._run(folder, exact, validation, "Validating in float32"))
         exact_latency = _latency(folder, exact)
 
@@ -70,7 +72,6 @@ class Int8Export:
         count_test_use(self._study)
         scored = self._run(folder, model, subsets.split.test, "Scoring on the test split")
         data, aim = self._manifest.data, self._manifest.aim
-        trained_on = retrained.trained_on if retrained else exact.test.trained_on if exact.test else 0
         tested = answers_on_test(subsets, aim, scored, model.threshold, trained_on)
         model = model.changed(
             quantisation=record,
@@ -80,6 +81,16 @@ class Int8Export:
         )
         write_description(folder, model)
         return model
+
+    def _validation_rows(self, trained_on: int) -> np.ndarray:
+        subsets, split = self._subsets, self._subsets.split
+        rows = np.union1d(subsets.validation, subsets.sample(split.validation, MOST_VALIDATION_IMAGES))
+        # Among a few, one image outweighs the tolerance. Weights that saw both splits know training images no better.
+        if trained_on > len(split.train) and len(rows) < FEWEST_VALIDATION_IMAGES:
+            return np.union1d(
+                rows, subsets.sample(np.setdiff1d(split.train, rows), FEWEST_VALIDATION_IMAGES - len(rows))
+            )
+        return rows
 
     def _held_out(self, model: ModelDescription, retrained: Candidate | None) -> np.ndarray:
         """The images that set its threshold. Confidences move in int8, so they must set it again."""

@@ -8,10 +8,12 @@ import pytest
 
 from bench.export.onnx_file import add_onnx
 from bench.predict.model import load_model
+from bench.store.weights import FinalistWeights
 from bench.study.export import export_model
 from bench.system.errors import UserError
 
-FILES = {"model.onnx", "model.safetensors", "model.json", "README.md", "example.py", "preprocess.py", "SHA256SUMS"}
+SCRIPTS = {"example.py", "preprocess.py", "benchmark.py"}
+FILES = {"model.onnx", "model.safetensors", "model.json", "README.md", "SHA256SUMS", *SCRIPTS}
 
 
 def export(study, out, **options):
@@ -62,13 +64,23 @@ def test_the_fastest_is_exported_over_an_earlier_export(make_study, tmp_path):
     assert load_model(out).description.trial == 5
 
 
+def test_a_finalist_that_borrows_its_weights_is_exported_whole(make_study, monkeypatch, tmp_path):
+    monkeypatch.setattr("bench.store.weights.FEWEST_BYTES_BORROWED", 1)
+    study, shared = make_study(), FinalistWeights()
+    whole = (study.best / "model.safetensors").read_bytes()
+    for trial in (3, 5):
+        (study.kept_model(trial) / "model.safetensors").write_bytes(shared.to_store(trial, whole))
+    assert (study.kept_model(5) / "model.safetensors").stat().st_size < len(whole)
+    assert (export(study, tmp_path / "out", pick=5).folder / "model.safetensors").read_bytes() == whole
+
+
 def test_without_a_fastest_pick_the_remedy_is_named(make_study, tmp_path):
     with pytest.raises(UserError, match="--pick best"):
         export(make_study(fastest=None), tmp_path / "out", pick="fastest")
 
 
 def test_a_trial_without_weights_is_trained_again(command, make_study, make_model, monkeypatch, tmp_path):
-    def retrain(folder, trial, into, progress, last_fit_on):
+    def retrain(folder, trial, into, progress, last_fit_on, tested):
         for file in make_model(trial=trial, training="Trained again for this export.").iterdir():
             file.rename(into / file.name)
 
@@ -116,3 +128,4 @@ def test_the_example_runs_without_torch_or_this_package(make_study, photo, tmp_p
     assert subprocess.run([python, "-c", "import torch"], capture_output=True).returncode
     photo((5, 5)).save(tmp_path / "spot.jpg")
     assert run_example(python, folder, tmp_path / "spot.jpg")[0]["label"] == "spot"
+    subprocess.run([python, folder / "benchmark.py", "--seconds", "0.01", "--threads", "1"], check=True)

@@ -2,9 +2,10 @@ import pytest
 
 from bench.config.spec import Published
 from bench.report.answer import findings, headline
+from bench.report.markdown import ranking_markdown
 from bench.stats.scores import Interval
 from bench.store.summary import Baseline
-from tests.report.made_up import RECIPE, changed, make_operating_point, make_study, make_test_result
+from tests.report.made_up import RECIPE, around, changed, latency, make_operating_point, make_study, make_test_result
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,39 @@ def test_both_picks_and_the_ties_are_named(summary):
     assert f"within 1 point of the best is '{summary.ranking[1].architecture}' (rank 2), at 2.7 ms" in told(summary)
     alone = changed(summary, fastest=summary.best.trial, tolerance=0.005)
     assert "no faster finalist is shown to be within 0.5 points" in told(alone)
+
+
+def with_latencies(summary, *milliseconds):
+    ranking = [changed(entry, latency=latency(ms)) for entry, ms in zip(summary.finalists, milliseconds, strict=True)]
+    return changed(summary, ranking=ranking, fastest=summary.best.trial)
+
+
+def test_a_winner_is_called_fastest_only_if_it_is(summary):
+    assert "fastest" not in ranking_markdown(with_latencies(summary, 200, 1, 300, 300))
+    report = ranking_markdown(with_latencies(summary, 0.5, 1, 300, 300))
+    assert "(best and fastest)" in report and "Under about 1, 10 or 100 ms, the best finalist is the winner" in report
+
+
+def test_the_best_finalist_under_each_latency_is_named(summary):
+    names = [entry.architecture for entry in summary.finalists]
+    sentences = told(with_latencies(summary, 200, 40, 1.1, 0.2))
+    assert f"Under about 1 or 10 ms, the best finalist is '{names[2]}' (rank 3, 1.1 ms), with 97.20%" in sentences
+    assert f"Under about 100 ms, the best finalist is '{names[1]}' (rank 2, 40 ms)" in sentences
+    assert "No finalist runs in under about 10 ms" in told(with_latencies(summary, 200, 40, 30, 20))
+
+
+@pytest.mark.parametrize(
+    ("images_seen", "test_gap", "is_marked", "is_shown"),
+    [(800, 0.6, True, False), (800, 0.01, True, True), (16_000, 0.6, False, True)],
+)
+def test_a_score_of_barely_trained_weights_does_not_stand_for_the_network(
+    summary, images_seen, test_gap, is_marked, is_shown
+):
+    best = changed(summary.best, params=RECIPE, images_seen=16_000)
+    test = make_test_result(summary.data.classes, 132)
+    rival = changed(summary.ranking[1], params=RECIPE, images_seen=images_seen, test=test)
+    report = ranking_markdown(changed(summary, ranking=[best, changed(rival, test_behind_best=around(test_gap))]))
+    assert ("less trained" in report, "34.00%" in report) == (is_marked, is_shown)
 
 
 def test_families_are_compared_on_scores_of_one_kind(summary):
