@@ -39,8 +39,8 @@ SECONDS = 0.5
 FEWEST_RUNS = 5
 PROCESSOR = "CPUExecutionProvider"
 LEGEND = (
-    "Times are for a whole batch, after warm-up. The Decoding columns also decode and resize each photo. Beside the "
-    "precision is the model's size. Memory is the peak of a process that runs only that model, with its libraries."
+    "Times are for a whole batch, after warm-up. The Decoding columns also decode and resize each photo. Memory is "
+    "the peak of a process that runs only that model, with its libraries."
 )
 
 Run = Callable[[np.ndarray], object]
@@ -261,7 +261,7 @@ def _peak_memory_mb() -> float | None:
 def timing_cells(timing: Timing) -> dict[str, tuple[str, str]]:
     """By column, its text and a detail."""
     return {
-        "Runtime": (timing.runtime, f"{timing.precision}, {_short(timing.size_mb)} MB"),
+        "Runtime": (timing.runtime, timing.precision),
         "Threads": (str(timing.threads), ""),
         "Batch": (str(timing.batch_size), ""),
         "Median": (f"{_short(timing.median_ms)} ms", f"p95 {_short(timing.p95_ms)}"),
@@ -269,6 +269,7 @@ def timing_cells(timing: Timing) -> dict[str, tuple[str, str]]:
         "Decoding": (f"{_short(timing.decoding_median_ms)} ms", f"p95 {_short(timing.decoding_p95_ms)}"),
         "Decoded/s": (_short(timing.decoding_images_per_second), ""),
         "Memory": (f"{_short(timing.memory_mb)} MB" if timing.memory_mb else "", ""),
+        "Size": (f"{_short(timing.size_mb)} MB", ""),
     }
 
 

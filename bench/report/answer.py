@@ -47,7 +47,13 @@ def findings(summary: Summary) -> list[str]:
     """What to know after the headline, most useful first."""
     point = summary.operating_point
     speed = [*best_under_limits(summary), fastest_pick(summary)]
-    comparisons = [_test_shortfall(summary.best), _separability(summary), *speed, _families(summary)]
+    comparisons = [
+        _test_shortfall(summary.best),
+        _test_excess(summary),
+        _separability(summary),
+        *speed,
+        _families(summary),
+    ]
     sentences = [
         GENERATED if summary.data.generated else "",
         GUESSING * _may_be_guessing(summary),
@@ -131,6 +137,18 @@ def _test_shortfall(best: Entry) -> str:
     return (
         f"The test score is clearly below the {percent(best.score.value)} of the finals: the test images may differ "
         "from the training images, or the last training went badly. See the mistakes in the report."
+    )
+
+
+def _test_excess(summary: Summary) -> str:
+    best = summary.best
+    if best.specificity or not (best.test and best.score) or best.test.score.low <= best.score.high:
+        return ""
+    if not any(map(summary.is_less_trained, summary.finalists)):
+        return ""
+    return (
+        f"The test score is clearly above the {percent(best.score.value)} of the finals. The winner was trained "
+        "further after them, and less trained finalists might gain as much."
     )
 
 

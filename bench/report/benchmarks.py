@@ -13,7 +13,9 @@ CAPTION = f"{LEGEND} Only `export --int8` shows whether a model keeps its score 
 
 def timing_table(title: str, timings: Sequence[Timing]) -> Table:
     photos = " or ".join(dict.fromkeys(timing.photo for timing in timings))
-    return Table(title, list(map(_row, timings)), f"The decoded photo is a {photos}.")
+    sizes = {f"{one.runtime} {one.precision}": timing_cells(one)["Size"][0] for one in timings}
+    listed = ", ".join(f"{size} in {form}" for form, size in sizes.items())
+    return Table(title, list(map(_row, timings)), f"The model has {listed}. The decoded photo is a {photos}.")
 
 
 def benchmark_tables(summary: Summary) -> list[Table]:
@@ -29,4 +31,5 @@ def benchmark_tables(summary: Summary) -> list[Table]:
 
 
 def _row(timing: Timing) -> Row:
-    return {Column(title, numeric=title != "Runtime"): Cell(*cell) for title, cell in timing_cells(timing).items()}
+    cells = timing_cells(timing).items()
+    return {Column(title, numeric=title != "Runtime", optional=title == "Size"): Cell(*cell) for title, cell in cells}

@@ -149,6 +149,6 @@ def int8_sentences(description: ModelDescription) -> Iterator[str]:
     if latency.milliseconds >= exact.milliseconds:
         yield "So on this processor, int8 is no faster."
     yield (
-        f"On {counted(record.validation_images, 'validation image')}, its {METRIC_NAMES[description.metric]} is "
+        f"On {record.images}, its {METRIC_NAMES[description.metric]} is "
         f"{percent(record.score)}, against {percent(record.float32_score)} in float32."
     )

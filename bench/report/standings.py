@@ -78,7 +78,7 @@ def _finalists(summary: Summary) -> Table:
     if any(map(summary.is_less_trained, summary.finalists)):
         caption += " Less trained weights had fewer images or epochs than the winner's, so compare them by the finals."
     if any(understates(summary, entry) for entry in summary.finalists):
-        caption += " A dash stands for a test score that shows that lack more than the network; ranking.csv has it."
+        caption += " A dash replaces a test score that this clearly lowered; ranking.csv has it."
     return Table("Finalists", rows, caption)
 
 

@@ -37,12 +37,18 @@ class Quantisation(Frozen):
 
     method: Literal["dynamic", "static"]
     validation_images: int
+    lent: int
+    """Those of them that are from the training split, since the validation split is small."""
     float32_score: float
     score: float = 0.0
     """The study's metric on those images, as is `float32_score`."""
     tolerance: float
     float32_latency: Latency
     """Measured beside the int8 file's."""
+
+    @property
+    def images(self) -> str:
+        return f"{self.validation_images:,} validation {'and training ' * bool(self.lent)}images"
 
 
 class ModelDescription(Frozen):

@@ -46,7 +46,7 @@ class Int8Export:
         subsets, exact = self._subsets, read_description(folder)
         held_out = self._held_out(exact, retrained)
         trained_on = retrained.trained_on if retrained else exact.test.trained_on if exact.test else 0
-        validation = self._validation_rows(trained_on)
+        validation = self._validation_rows(trained_on, retrained)
         exact_score = self._score(exact, self._run(folder, exact, validation, "Validating in float32"))
         exact_latency = _latency(folder, exact)
 
@@ -57,6 +57,7 @@ class Int8Export:
         record = Quantisation(
             method=method,
             validation_images=len(validation),
+            lent=int(np.isin(validation, subsets.split.train).sum()),
             float32_score=exact_score,
             tolerance=self._tolerance,
             float32_latency=exact_latency,
@@ -82,11 +83,15 @@ class Int8Export:
         write_description(folder, model)
         return model
 
-    def _validation_rows(self, trained_on: int) -> np.ndarray:
+    def _validation_rows(self, trained_on: int, retrained: Candidate | None) -> np.ndarray:
         subsets, split = self._subsets, self._subsets.split
         rows = np.union1d(subsets.validation, subsets.sample(split.validation, MOST_VALIDATION_IMAGES))
+        if retrained:
+            saw_both = bool(np.isin(retrained.seen, split.validation).any())
+        else:
+            saw_both = trained_on > len(split.train) or bool(self._study.read_summary().finals)
         # Among a few, one image outweighs the tolerance. Weights that saw both splits know training images no better.
-        if trained_on > len(split.train) and len(rows) < FEWEST_VALIDATION_IMAGES:
+        if saw_both and len(rows) < FEWEST_VALIDATION_IMAGES:
             return np.union1d(
                 rows, subsets.sample(np.setdiff1d(split.train, rows), FEWEST_VALIDATION_IMAGES - len(rows))
             )
@@ -133,7 +138,7 @@ def _save(folder: Path, graph: onnx.ModelProto, model: ModelDescription) -> Mode
 def _require_small_loss(model: ModelDescription, record: Quantisation) -> None:
     if (loss := record.float32_score - record.score) > record.tolerance + 1e-9:
         raise UserError(
-            f"In int8, the {METRIC_NAMES[model.metric]} on {record.validation_images:,} validation images falls from "
+            f"In int8, the {METRIC_NAMES[model.metric]} on {record.images} falls from "
             f"{percent(record.float32_score)} to {percent(record.score)}. That is {points(loss)} points, and the "
             f"tolerance is {rounded(100 * record.tolerance)}, so nothing was exported: leave out --int8, try another "
             "--trial, or accept more with `report --tolerance`."

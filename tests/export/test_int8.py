@@ -94,6 +94,16 @@ def test_too_great_a_loss_is_refused_before_the_test_set_is_used(study, monkeypa
     assert Manifest.read(study.folder()).test_uses == uses and not any((tmp_path / "out").iterdir())
 
 
+def test_a_trial_that_is_trained_again_is_tested_once_and_validated_on_unseen_images(study, tmp_path):
+    folder = study.folder()
+    summary, uses = folder.read_summary(), Manifest.read(folder).test_uses
+    shutil.rmtree(folder.finalists)
+    rival = next(trial.number for trial in study.trials() if trial.number != summary.best.trial)
+    about = bench.export_model("small", tmp_path / "out", pick=rival, int8=True, results=study.results).description
+    assert Manifest.read(folder).test_uses == uses + 1 and about.operating_point.test
+    assert about.quantisation.validation_images + about.test.trained_on <= 120
+
+
 def answers(model, pixels):
     import onnxruntime
 

@@ -81,6 +81,8 @@ def test_a_score_of_barely_trained_weights_does_not_stand_for_the_network(
     rival = changed(summary.ranking[1], params=RECIPE, images_seen=images_seen, test=test)
     report = ranking_markdown(changed(summary, ranking=[best, changed(rival, test_behind_best=around(test_gap))]))
     assert ("less trained" in report, "34.00%" in report) == (is_marked, is_shown)
+    improved = changed(summary, ranking=[changed(best, score=around(0.6)), rival])
+    assert ("clearly above the 60.00% of the finals" in told(improved)) == is_marked
 
 
 def test_families_are_compared_on_scores_of_one_kind(summary):

@@ -44,6 +44,7 @@ def test_the_report_of_a_real_study(browser, tmp_path, brief_trials):
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert widths
     assert all(widths)
+    assert page.locator(".samples img").first.bounding_box()["width"] <= 80
 
     folder.report.unlink()
     main(["report", "--study", "cracks-demo", "--results", str(tmp_path), "--tolerance", "50"])
