@@ -1,6 +1,7 @@
 """The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
 
 from bench.report.catches import catches, catches_in_full, promise, threshold_findings
+from bench.report.speed import best_under_limits, fastest_pick
 from bench.stats.scores import Interval, TestResult
 from bench.store.summary import Entry, Summary
 from bench.system.notation import (
@@ -45,7 +46,14 @@ def headline(summary: Summary) -> str:
 def findings(summary: Summary) -> list[str]:
     """What to know after the headline, most useful first."""
     point = summary.operating_point
-    comparisons = [_test_shortfall(summary.best), _separability(summary), _fastest_pick(summary), _families(summary)]
+    speed = [*best_under_limits(summary), fastest_pick(summary)]
+    comparisons = [
+        _test_shortfall(summary.best),
+        _test_excess(summary),
+        _separability(summary),
+        *speed,
+        _families(summary),
+    ]
     sentences = [
         GENERATED if summary.data.generated else "",
         GUESSING * _may_be_guessing(summary),
@@ -132,6 +140,18 @@ def _test_shortfall(best: Entry) -> str:
     )
 
 
+def _test_excess(summary: Summary) -> str:
+    best = summary.best
+    if best.specificity or not (best.test and best.score) or best.test.score.low <= best.score.high:
+        return ""
+    if not any(map(summary.is_less_trained, summary.finalists)):
+        return ""
+    return (
+        f"The test score is clearly above the {percent(best.score.value)} of the finals. The winner was trained "
+        "further after them, and less trained finalists might gain as much."
+    )
+
+
 def _separability(summary: Summary) -> str:
     if summary.finals is None:
         return "No finals were held: the order is that of one training each, and small differences may be luck."
@@ -143,24 +163,6 @@ def _separability(summary: Summary) -> str:
         return "The finals separate the best from every other finalist."
     who = f"Rank {tied[0]} is" if len(tied) == 1 else f"Ranks {', '.join(tied[:-1])} and {tied[-1]} are"
     return f"{who} not separable from the best: this data cannot show a difference."
-
-
-def _fastest_pick(summary: Summary) -> str:
-    fastest = next((entry for entry in summary.ranking if entry.trial == summary.fastest), None)
-    if fastest is None or len(summary.finalists) < 2:
-        return ""
-    margin = rounded(100 * summary.tolerance)
-    within = f"shown to be within {margin} point{'' if margin == '1' else 's'}"
-    if fastest is summary.best:
-        return f"The best is also the fastest pick: no faster finalist is {within} of it."
-    speed = f", at {milliseconds(fastest.latency.milliseconds)} an image" if fastest.latency else ""
-    pick = f"The fastest pick {within} of the best is '{fastest.architecture}' (rank {fastest.rank}){speed}."
-    if not summary.fastest_lacks_last_fit:
-        return pick
-    return (
-        f"{pick} Its test score is that of less trained weights: `export --pick fastest` first trains it as the "
-        "winner was trained, and tests it again."
-    )
 
 
 def _families(summary: Summary) -> str:
