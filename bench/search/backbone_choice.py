@@ -57,6 +57,8 @@ class BackboneChoice:
         """Trials that go before any sample."""
         self.is_looking = True
         """The first look at a backbone is not over."""
+        self.is_done = False
+        """No more features will come, so it is known which are worth sampled heads."""
         self.offered_at: float | None = None
         """When features last became ready."""
         self._end_of_search = costs.budget.deadline
@@ -111,8 +113,9 @@ class BackboneChoice:
                 yield from self._or_leave_out(backbone, self._try_stronger(backbone))
                 self.is_looking = False
                 yield from self._evidence()
-        self._line_up_heads()
         self._line_up_refinements()
+        self._line_up_heads()
+        self.is_done = True
 
     def _or_leave_out(self, backbone: str, steps: Steps[None]) -> Steps[None]:
         try:
@@ -171,7 +174,6 @@ class BackboneChoice:
                 heads = self._heads(extractor)[: None if extractor == extractors[0] else 1]
                 self.waiting += [closed_form] if closed_form else heads
         self._features.companions = []
-        yield
         while self.waiting and self._wants_trials:
             yield
 

@@ -139,6 +139,8 @@ class Search:
         rivals = [
             standing.tried.values() for family, standing in self._standings.items() if family not in self._choices
         ]
+        if not self._runner.running:
+            return True
         return not self._unfinished_heads and all(
             any(one.rung == top and one.loss is not None for one in tried)
             or (len(tried) and all(one.loss is not None for one in tried))
@@ -157,8 +159,9 @@ class Search:
     def _is_waiting(self) -> bool:
         """For features, for backbones, or for a cluster that is without nodes for a while."""
         is_extracting = any(choice.is_extracting for choice in self._choices.values())
-        lacks_workers = self._costs.pool.slots() == 0 and self._wants_trials()
-        return is_extracting or (self._is_looking() and time.time() < self._end) or lacks_workers
+        is_choosing = not all(choice.is_done for choice in self._choices.values())
+        has_more = (is_choosing or self._costs.pool.slots() == 0) and self._wants_trials()
+        return is_extracting or (self._is_looking() and time.time() < self._end) or has_more
 
     def _start_one(self) -> bool:
         planner, standings = self._costs.planner, self._standings
@@ -186,7 +189,7 @@ class Search:
 
     def _explore(self, step: Step) -> bool:
         sampler, adapt = self._samplers[step.family], partial(self._adapt, rung=step.rung)
-        if step.family in self._exhausted:
+        if step.family in self._exhausted or (step.family in self._choices and not self._choices[step.family].is_done):
             return False
         # A start need only fit the time: whatever fits the rung in its place is likely a worse network.
         # So need a sample, if the space holds nothing that fits the rung.
