@@ -58,6 +58,8 @@ def _family_effects(summary: Summary, best: Entry, searched: list[Trial]) -> Fam
         best.params.model_dump(include={"dense_layers", *["conv_layers"] * (not best.params.extractor)}).values()
     )
     active = [name for name in core if name in best.params.in_effect and (name != "layer_size" or has_layers)]
+    # A backbone has no more stages, whatever the range.
+    active = [name for name in active if not (name == "conv_layers" and best.params.extractor)]
     importance = {
         name: share_explained(column, _ranks([trials[at] for at in users[name]]))
         for name, column in varied.items()

@@ -1,4 +1,5 @@
 import pytest
+import safetensors.torch
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -94,3 +95,15 @@ def test_training_settings_are_no_part_of_an_architecture():
     changes = {"conv_layers": 3, "dense_layers": 1, "layer_size": 8, "image_size": 32, "pooling_head": "max"}
     names = {plain.model_copy(update={name: value}).architecture for name, value in changes.items()}
     assert len(names - {plain.architecture}) == len(changes)
+
+
+def test_a_committee_averages_its_members_and_comes_apart_again():
+    params, family = CnnParams(conv_layers=2, image_size=12, aspect_ratio=2, normalisation="batch"), Cnn()
+    members, images = [build(params, 3, 4).eval() for _ in range(2)], 255 * torch.rand(5, 3, *params.shape)
+    saved, both = list(map(family.builder().save, members)), family.committee(params, 2)
+    committee = build(both, 3, 4).eval()
+    committee.load_state_dict(safetensors.torch.load(family.joined(saved)))
+    assert torch.allclose(committee(images), (members[0](images) + members[1](images)) / 2, atol=1e-6)
+    assert count(committee) == family.size(blueprint(both, 3, 4), 0).parameters
+    members[0].load_state_dict(safetensors.torch.load(family.separated(both, family.joined(saved))[1]))
+    assert torch.equal(members[0](images), members[1](images))

@@ -90,3 +90,15 @@ def test_the_last_fit_leaves_a_long_study_time_for_a_larger_test(core_seconds, s
 def test_finalists_on_one_backbone_pay_for_its_test_features_once():
     heads = [replace(QUOTE, trial=number, test_inputs="features") for number in range(3)]
     assert TWO_MINUTES.closing(heads) == TWO_MINUTES.closing(heads[:1])
+
+
+def test_a_far_worse_network_is_a_finalist_only_if_none_that_is_better_is_as_quick():
+    leaders = [replace(QUOTE, trial=number, training=1, speed_class=2) for number in range(3)]
+    worse = [
+        replace(QUOTE, trial=3 + at, training=1, loss=5 + at, speed_class=one) for at, one in enumerate((2, 1, 1, 0))
+    ]
+    assert [quote.trial for quote in TWO_MINUTES.finals(leaders + worse, 80).finalists] == [0, 1, 2, 4, 6]
+
+
+def test_a_short_search_has_no_time_for_backbones():
+    assert TWO_MINUTES.has_time_for_backbones(15) and not TWO_MINUTES.has_time_for_backbones(8)

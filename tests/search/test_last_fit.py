@@ -70,3 +70,27 @@ LEADER = SimpleNamespace(params=CnnParams(), loss=1.0, timing=None, rounds=1)
 
 def test_no_more_is_decoded_than_the_training_reaches():
     assert 900 < len(last_fit._affordable_rows(slow_costs(), LEADER, np.arange(100_000), time.time() + 11)) <= 1010
+
+
+@pytest.fixture
+def long_last_fit(large, monkeypatch):
+    monkeypatch.setattr("bench.schedule.planner.Planner.rungs", [0.02])
+    return large
+
+
+def test_a_long_last_fit_ships_a_committee_with_its_own_figures_unless_a_limit_forbids(long_last_fit):
+    study, summary = long_last_fit, long_last_fit.run(trials=1, workers=2)
+    first, best = read_description(study.folder().best), summary.best
+    weights = safetensors.numpy.load_file(study.folder().best / WEIGHTS_FILE)
+    assert not np.allclose(weights["body.0.0.1.weight"], weights["body.0.1.1.weight"])
+    assert best.parameter_count == first.parameter_count == 2 * study.trials()[0].parameter_count
+    assert best.latency.megabytes == pytest.approx((study.folder().best / "model.onnx").stat().st_size / 1e6, rel=0.2)
+    assert any("ships as 2 networks" in note for note in summary.notes)
+    study.run(trials=1, workers=2, max_params=first.parameter_count - 1)
+    assert read_description(study.folder().best).parameter_count == first.parameter_count / 2
+
+
+def test_a_study_file_can_ask_for_a_single_network(long_last_fit):
+    long_last_fit.file.write_text("committee = 1\n" + long_last_fit.file.read_text())
+    summary = long_last_fit.run(trials=1, workers=2)
+    assert summary.best.parameter_count == long_last_fit.trials()[0].parameter_count

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
+from bench.families.cnn import CnnParams
+from bench.training.augment import augment
 from bench.training.device import Device
 from bench.training.symmetry import kept_when_flipped
 from bench.training.task import Rows, Task
@@ -30,3 +33,9 @@ def test_few_images_get_the_benefit_of_the_doubt_but_a_ruinous_flip_does_not():
     # The gains are log 2 less the entropies of 0.1 and 0.2.
     assert many["horizontal"] == pytest.approx(0.193 / 0.368, abs=0.02) and many["all"] == pytest.approx(1)
     assert few["horizontal"] > many["horizontal"] + 0.1 and few["both"] < 0.3
+
+
+def test_turning_an_oblong_image_keeps_a_disc_round():
+    rows, columns = torch.meshgrid(torch.arange(120) - 59.5, torch.arange(40) - 19.5, indexing="ij")
+    disc = (rows**2 + columns**2 < 15**2).float().expand(16, 1, -1, -1)
+    assert (augment(disc, CnnParams(rotation=90)) - disc).abs().sum() < 0.1 * disc.sum()

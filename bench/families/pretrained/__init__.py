@@ -109,7 +109,9 @@ class Pretrained(TrainedByLoop):
         return params.model_dump(include=OF_THE_EXTRACTOR)
 
     def closed_form(self, space: Space, chosen: Values) -> Params | None:
-        is_allowed = contains(space.domains.get("head", ()), "ridge")
+        """Not in a file that asks for hidden layers, unless it names this head too."""
+        wants_layers = "head" not in space.stated and not contains(space.domains["dense_layers"], 0)
+        is_allowed = contains(space.domains.get("head", ()), "ridge") and not wants_layers
         return PretrainedParams.model_validate(chosen | {"head": "ridge"}) if is_allowed else None
 
     def fixed_in_samples(self, space: Space) -> Values:
