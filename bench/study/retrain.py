@@ -29,7 +29,12 @@ from bench.workers.local import LocalPool
 
 
 def retrain(
-    folder: StudyFolder, number: int, into: Path, progress: Progress, last_fit_on: int | None, tested: bool
+    folder: StudyFolder,
+    number: int,
+    into: Path,
+    progress: Progress,
+    last_fit_on: int | None = None,
+    tested: bool = True,
 ) -> Candidate:
     """Trains it again, scores it on the test split if `tested`, and fills the folder `into`. Hold the study's lock.
 
