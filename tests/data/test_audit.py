@@ -6,9 +6,9 @@ import pytest
 from PIL import Image, ImageEnhance
 
 from bench.cli import audit as command
-from bench.config.params import Shape
 from bench.data.audit import MOST_EXAMPLES, Audit
 from bench.data.dataset import load_dataset
+from bench.data.grid import picture_shape
 from bench.data.hashing import connect
 from bench.data.near_copies import find_copies, signatures
 from bench.data.split import split_dataset
@@ -125,10 +125,10 @@ def test_the_command_names_files_and_draws_a_grid(make_folders, tmp_path, capsys
     assert "[red] (2)" in output
     assert "b/[bold].jpg: empty" in output
     dataset = load_dataset(root)
+    cell = picture_shape(dataset.native_size, 96)
     with Image.open(tmp_path / "grid.png") as grid:
-        assert np.array_equal(
-            np.asarray(grid)[20:116, 4:100], dataset.thumbnails([dataset.labels.argmin()], Shape(96, 96))[0]
-        )
+        first = np.asarray(grid)[20 : 20 + cell.height, 4 : 4 + cell.width]
+    assert np.array_equal(first, dataset.thumbnails([dataset.labels.argmin()], cell)[0])
     with pytest.raises(UserError, match="Cannot write"):
         run_command(root, "--grid", root / "b/0.png/grid.png")
 
