@@ -1,10 +1,5 @@
 """A model folder's graph in 8 bits, in a form where no image's result depends on the others in its batch."""
 
-import logging
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal
 
@@ -12,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bench.export.int8_products import is_mostly_products, with_int8_products
+from bench.export.int8_products import is_mostly_products, quantiser_output, with_int8_products
 from bench.predict.runtime import ONNX_INPUT, ONNX_OUTPUT
 
 Method = Literal["dynamic", "static"]
@@ -21,21 +16,9 @@ _LAYERS = ("Conv", "Gemm", "MatMul")
 
 def in_int8(model: onnx.ModelProto, calibration: np.ndarray) -> tuple[onnx.ModelProto, Method]:
     """`calibration` are images for a convolutional network, whose activations get fixed scales."""
-    with _without_advice():
-        if is_mostly_products(model) or all(node.op_type != "Conv" for node in model.graph.node):
-            return _image_by_image(with_int8_products(model)), "dynamic"
-        return _with_fixed_scales(model, calibration), "static"
-
-
-@contextmanager
-def _without_advice() -> Iterator[None]:
-    """The quantiser warns on the root logger, about steps that these graphs do not need."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(before)
+    if is_mostly_products(model) or all(node.op_type != "Conv" for node in model.graph.node):
+        return _image_by_image(with_int8_products(model)), "dynamic"
+    return _with_fixed_scales(model, calibration), "static"
 
 
 def _image_by_image(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -66,8 +49,7 @@ def _with_fixed_scales(model: onnx.ModelProto, calibration: np.ndarray) -> onnx.
     from onnxruntime.quantization import QuantType, quantize_static
 
     feeds = ({ONNX_INPUT: image[None]} for image in calibration)
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch) / "int8.onnx"
+    with quantiser_output() as file:
         quantize_static(
             model,
             file,

@@ -1,7 +1,10 @@
 """Matrix products in 8 bits, which is where a transformer spends its time."""
 
+import logging
 import math
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import onnx
@@ -18,8 +21,19 @@ def with_int8_products(model: onnx.ModelProto) -> onnx.ModelProto:
     """Each product takes one scale over its whole input, so the result must be run on one image at a time."""
     from onnxruntime.quantization import quantize_dynamic
 
-    with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch) / "int8.onnx"
+    with quantiser_output() as file:
         # Without VNNI, sums of full 8-bit weights saturate.
         quantize_dynamic(model, file, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
         return onnx.load(file)
+
+
+@contextmanager
+def quantiser_output() -> Iterator[Path]:
+    """A file for it to write. Meanwhile it may not warn on the root logger, of steps that these graphs do not need."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch) / "int8.onnx"
+    finally:
+        logging.disable(before)

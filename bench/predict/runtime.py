@@ -26,6 +26,12 @@ class Runtime(Protocol):
         """uint8 N×H×W×C to calibrated float32 probabilities. Several threads may call it at once."""
 
 
+def onnx_runtime_name() -> str:
+    from importlib import metadata
+
+    return f"ONNX Runtime {metadata.version('onnxruntime')}"
+
+
 def batch_size(runtime: Runtime, shape: Shape) -> int:
     return min(max(runtime.batch_pixels // math.prod(shape), 1), LARGEST_BATCH)
 

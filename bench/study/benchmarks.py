@@ -27,8 +27,8 @@ def study_of(model: Model, results: Path) -> StudyFolder | None:
         folder = StudyFolder(home)
         with suppress(UserError):
             is_same_data = Manifest.read(folder).data.fingerprint == about.fingerprint
-            if is_same_data and (about.trial, about.blueprint.params) in [
-                (trial.number, trial.params) for trial in read_trials(folder)
+            if is_same_data and (about.trial, about.architecture) in [
+                (trial.number, trial.params.architecture) for trial in read_trials(folder)
             ]:
                 return StudyFolder(home.resolve())
     return None

@@ -11,7 +11,7 @@ import onnx
 from bench.data.subsets import NO_ROWS, Subsets
 from bench.export.benchmark import PROCESSOR, SECONDS, processor_name, start_onnx, time_calls
 from bench.export.int8_file import in_int8
-from bench.predict.runtime import ONNX_FILE, OnnxRuntime, batch_size, onnx_metadata
+from bench.predict.runtime import ONNX_FILE, OnnxRuntime, batch_size, onnx_metadata, onnx_runtime_name
 from bench.search.fitting import Candidate, Scored
 from bench.search.judging import finals_judge, result_on_test
 from bench.search.scoring import answers_on_test, images_of_test
@@ -151,7 +151,7 @@ def _latency(folder: Path, model: ModelDescription) -> Latency:
     return Latency(
         milliseconds=statistics.median(time_calls(partial(start_onnx(file, PROCESSOR, 1), image), SECONDS)),
         device=f"{processor_name()} (CPU)",
-        runtime="onnxruntime",
+        runtime=onnx_runtime_name(),
         threads=1,
         precision=model.precision,
         megabytes=file.stat().st_size / 1e6,

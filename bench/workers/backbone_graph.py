@@ -3,7 +3,6 @@
 Each machine converts it once, into one graph that takes any shape and has an output for every depth.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib import metadata
@@ -68,12 +67,7 @@ class BackboneGraph:
             return (self._home / file).read_bytes()
 
     def _quantise(self) -> bytes:
-        # It advises a preparation that needs fixed shapes.
-        logging.disable(logging.WARNING)
-        try:
-            return with_int8_products(self._exact()).SerializeToString()
-        finally:
-            logging.disable(logging.NOTSET)
+        return with_int8_products(self._exact()).SerializeToString()
 
     def _convert(self) -> bytes:
         """The graph must give what ships: the backbone as it is built for a shape and cut, here at another shape."""

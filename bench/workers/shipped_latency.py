@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import partial
-from importlib import metadata
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor, nn
 from bench.config.params import Blueprint, Extractor
 from bench.export.onnx_file import classifier_graph
 from bench.families.network import Network
-from bench.predict.runtime import ONNX_INPUT
+from bench.predict.runtime import ONNX_INPUT, onnx_runtime_name
 from bench.training.batches import as_images
 from bench.training.device import Device
 from bench.training.latency import median_seconds, torch_seconds
@@ -27,7 +26,7 @@ class Shipped(NamedTuple):
     seconds: float
     size: int
     """In bytes."""
-    runtime: str = f"ONNX Runtime {metadata.version('onnxruntime')}"
+    runtime: str = onnx_runtime_name()
 
     def followed_by(self, other: Shipped) -> Shipped:
         return Shipped(self.seconds + other.seconds, self.size + other.size)
