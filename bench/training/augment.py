@@ -18,9 +18,9 @@ def augment(images: Tensor, params: NetworkParams) -> Tensor:
     turn, shear, zoom_x, zoom_y, shift_x, shift_y, flip_x, flip_y, quarter, gain = draws
     angle = turn * math.radians(params.rotation)
     width, height = 1 + zoom_x * params.zoom, 1 + zoom_y * params.zoom
-    if params.flips != "none":
+    if params.flips not in ("none", "vertical"):
         width = width.copysign(flip_x)
-    if params.flips in ("both", "all"):
+    if params.flips in ("vertical", "both", "all"):
         height = height.copysign(flip_y)
     # In the grid's units a true turn is skewed by the image's shape. A quarter turn is stretched to fill the frame.
     oblong = torch.full_like(angle, images.shape[-1] / images.shape[-2])

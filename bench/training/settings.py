@@ -40,7 +40,7 @@ class NetworkParams(Params):
     min_change: float = Field(0.0, ge=0)
     monitor: Literal["loss", "accuracy"] = "loss"
 
-    flips: Literal["none", "horizontal", "both", "all"] = "none"
+    flips: Literal["none", "horizontal", "vertical", "both", "all"] = "none"
     rotation: float = Field(0.0, ge=0, le=180)
     shear: float = Field(0.0, ge=0, le=45)
     zoom: float = Field(0.0, ge=0, lt=1)

@@ -29,7 +29,8 @@ from bench.workers.onnx_session import open_session
 
 GRAPH_VERSION = 1
 """Raise it when a cut's features change."""
-TRACED_AT, CHECKED_AT = Shape(56, 84), Shape(112, 112)
+TRACED_AT, CHECKED_AT = Shape(112, 224), Shape(112, 112)
+"""Whole patches of 14 or 16 pixels."""
 AXES = ("height", "width", "channels")
 ANATOMY_FILE, EXACT_FILE, INT8_FILE = "anatomy.json", "float32.onnx", "int8.onnx"
 

@@ -3,7 +3,8 @@ import pytest
 import torch
 from torch import nn
 
-from bench.families.cnn import CnnParams
+from bench.config.study_file import find_study_file, read_study_file
+from bench.families.cnn import Cnn, CnnParams
 from bench.training.augment import augment
 from bench.training.device import Device
 from bench.training.symmetry import kept_when_flipped
@@ -39,3 +40,12 @@ def test_turning_an_oblong_image_keeps_a_disc_round():
     rows, columns = torch.meshgrid(torch.arange(120) - 59.5, torch.arange(40) - 19.5, indexing="ij")
     disc = (rows**2 + columns**2 < 15**2).float().expand(16, 1, -1, -1)
     assert (augment(disc, CnnParams(rotation=90)) - disc).abs().sum() < 0.1 * disc.sum()
+
+
+@pytest.mark.parametrize(
+    ("kept", "flips"),
+    [((1, 1, 1), "all"), ((1, 0.5, 1), "horizontal"), ((0.3, 1, 1), "vertical"), ((0.3, 0.3, 1), "none")],
+)
+def test_a_pilot_allows_each_harmless_flip(kept, flips):
+    space = read_study_file(find_study_file(None)).spaces["cnn"]
+    assert Cnn().settled_by(space, [dict(zip(("horizontal", "both", "all"), kept, strict=True))]) == {"flips": flips}

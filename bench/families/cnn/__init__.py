@@ -16,7 +16,7 @@ from bench.families.family import Size, TrainedByLoop, Work, head_size
 from bench.training.settings import NetworkParams
 from bench.training.task import steps_an_epoch
 
-HARMLESS = 0.8
+HARMLESS = 0.7
 """A flip is, if a pilot keeps this share of its gain over guessing."""
 
 
@@ -37,7 +37,7 @@ class CnnParams(NetworkParams):
     padding: Literal["same", "valid"] = "same"
     pooling_head: Literal["flatten", "max", "average", "mean_max"] = "flatten"
     flip_averaging: Literal["none", "horizontal"] = "none"
-    """Of the outputs for an image and its mirror image. Only a network that is trained on flips does it."""
+    """Of the outputs for an image and its mirror image. Only a network that is trained on those does it."""
     input_scaling: Literal["standardise", "unit", "raw"] = "standardise"
     initialisation: Literal["torch", "glorot"] = "torch"
     members: int = Field(1, ge=1, le=MOST_MEMBERS)
@@ -53,7 +53,7 @@ class CnnParams(NetworkParams):
 
     @property
     def is_mirrored(self) -> bool:
-        return self.flip_averaging != "none" and self.flips != "none"
+        return self.flip_averaging != "none" and self.flips not in ("none", "vertical")
 
     @property
     def last_width(self) -> int:
@@ -132,7 +132,12 @@ class Cnn(TrainedByLoop):
         if not (kept_when_flipped and self.has_open_questions(space)):
             return {}
         kept = {flips: statistics.mean(one[flips] for one in kept_when_flipped) for flips in kept_when_flipped[0]}
-        harmless = ["none", *takewhile(lambda flips: kept[flips] >= HARMLESS, kept)]
+        # Turning upside down is what "both" adds, and it may be harmless where mirroring is not.
+        harmless = [
+            "none",
+            *["vertical"] * (kept["both"] >= HARMLESS),
+            *takewhile(lambda flips: kept[flips] >= HARMLESS, kept),
+        ]
         allowed = [flips for flips in harmless if contains(space.domains["flips"], flips)]
         return {"flips": allowed[-1]} if allowed else {}
 
