@@ -57,6 +57,7 @@ WORDS: dict[Kind, str] = {
     "recipe": "Trained by its recipe.",
     "first_fold": "Trained on {images:,} images, as the first fold of the finals.",
     "last_fit": "Trained again " + _HOW_LONG,
+    "solved": "Its head was solved again after the ranking, on {images:,} images.",
     "trained_further": "{because} Then trained further " + _HOW_LONG,
     "committee": "{because} It is {members} such networks, trained apart, with their outputs averaged.",
     "one_member": "{because} Only the first is kept, as together they are above a limit.",

@@ -109,7 +109,9 @@ class Costs:
 
     def rounds_within(self, params: Params, seconds: float) -> int:
         """Of a trial, up to its own."""
-        return int(min(params.rounds, seconds / self.trial(params.with_rounds(1))))
+        return bisect.bisect(
+            range(1, params.rounds + 1), seconds, key=lambda rounds: self.trial(params.with_rounds(rounds))
+        )
 
     def last_fit_rounds(self, trial: Trial) -> int:
         """The most that it gains from."""

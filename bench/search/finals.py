@@ -34,7 +34,8 @@ def candidates(costs: Costs, aim: AimSpec, ranked: list[Trial], incumbent: Trial
     usable: list[Trial] = []
     taken: Counter[Extractor | None] = Counter()
     for trial in ranked:
-        head_on = trial.params.frozen_extractor
+        # Lucky heads, of which there are many, must not crowd out the one that all images have judged.
+        head_on = None if trial.params.is_closed_form else trial.params.frozen_extractor
         is_crowded = head_on and taken[head_on] >= MAX_OF_ONE_EXTRACTOR
         if not is_crowded and costs.features.has(trial.params.extractor, costs.subsets.search):
             taken[head_on] += 1

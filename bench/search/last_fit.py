@@ -23,7 +23,7 @@ from bench.schedule.budget import solo_speed
 from bench.schedule.costs import Costs
 from bench.schedule.policy import POLICY
 from bench.search.fitting import Candidate, Fitting
-from bench.store.notes import note
+from bench.store.notes import Kind, note
 from bench.store.records import Trial
 from bench.system.seeds import derive_seed
 from bench.workers.jobs import Trained
@@ -169,7 +169,8 @@ def _adopt(fit: _Fit, members: list[Trained]) -> None:
     if weights := [one.weights for one in enough if one.weights]:
         seen = min(one.outcome.images_seen for one in enough)
         before = model.training if fit.goes_on else None
-        model.training = note("trained_further" if before else "last_fit", before, images=images, epochs=seen / images)
+        kind: Kind = "trained_further" if before else "solved" if model.trial.params.is_closed_form else "last_fit"
+        model.training = note(kind, before, images=images, epochs=seen / images)
         if len(weights) > 1:
             model.training = note("committee", model.training, members=len(weights))
         model.trial = _with_members(model.trial, len(weights))

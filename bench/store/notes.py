@@ -18,7 +18,7 @@ Kind = Literal[
     "pending", "turned_off", "above_limit", "too_long", "cut_off",
     # Where weights come from.
     "own_weights", "repeated", "recipe", "first_fold", "last_fit", "trained_further", "stored",
-    "committee", "one_member",
+    "committee", "one_member", "solved",
 ]  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from bench.config.space import Space, Values, contains, every_value
 from bench.families.family import Size, TrainedByLoop, Work, head_size
 from bench.training.settings import AUGMENTATIONS, NetworkParams
 
-PASSES_TO_TRAIN = 6
+PASSES_TO_TRAIN = 8
 """A step in torch, in forward passes in ONNX Runtime."""
 OF_THE_EXTRACTOR = {"family", "backbone", "conv_layers", "image_size", "aspect_ratio"}
 
@@ -118,10 +118,11 @@ class Pretrained(TrainedByLoop):
         return {"head": "dense"}
 
     def refined(self, space: Space, changes: Values, trial: Params, rival: Params | None) -> Params | None:
-        """An entry that names a backbone is only for that one."""
+        """A backbone gets the entries that name it, or if there are none, those that name no other."""
         flips = rival.model_dump(include={"flips"}) if rival else {}
         frozen = space.snap({}) | {"dense_layers": 0, "dropout": 0.0} | trial.in_effect
-        is_meant = changes.get("backbone", frozen["backbone"]) == frozen["backbone"]
+        named = [entry.get("backbone") for entry in space.refinements]
+        is_meant = changes.get("backbone") == (frozen["backbone"] if frozen["backbone"] in named else None)
         return Params.of(frozen | flips | changes | {"fine_tune": True}) if is_meant else None
 
     def gains_from_more_rounds(self, params: NetworkParams) -> bool:
