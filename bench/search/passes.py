@@ -16,6 +16,8 @@ IMAGES_WANTED, IMAGES_WANTED_A_CLASS = 2500, 40
 """For the last fit: below this, more images are worth more than larger ones."""
 TRIALS_A_DEPTH = 8
 """Under `--trials`, so that judging depths leaves most of them to the rest."""
+LEAST_STEP = 1.2
+"""Of the side. Less is not worth another pass, unless a latency limit allows no more."""
 
 Losses = dict[Extractor, float]
 
@@ -61,19 +63,20 @@ class Passes:
         """At the full depth, the smallest first. They leave room to grow, which shows whether detail matters."""
         allowed = self.allowed(backbone)
         deepest = [one for one in allowed if one.depth == max(other.depth for other in allowed)]
-        return [one for one in deepest if self._size(one) < POLICY.usual_size] or deepest[:1]
+        return [one for one in deepest if LEAST_STEP * self._size(one) <= POLICY.usual_size] or deepest[:1]
 
     def larger(self, leader: Extractor, losses: Losses, allowance: float, to_win: bool) -> Extractor | None:
         """The largest that fits. It is a step deeper too, if it can be: larger images have more for late layers."""
         allowed = self.allowed(leader.backbone)
         deeper = min((one.depth for one in allowed if one.depth > leader.depth), default=leader.depth)
+        step = 1.01 if self.aim.max_latency_ms else LEAST_STEP
         for depth in (deeper, leader.depth):
             tried = sorted(
                 (one for one in losses if (one.backbone, one.depth) == (leader.backbone, depth)), key=_side
             ) or [leader]
-            options = [one for one in allowed if one.depth == depth and _side(one) > _side(tried[-1])]
+            options = [one for one in allowed if one.depth == depth and _side(one) >= step * _side(tried[-1])]
             usual = [one for one in options if self._size(one) <= POLICY.usual_size]
-            if not usual and len(tried) > 1 and losses[tried[-1]] < losses[tried[-2]]:
+            if not usual and len(tried) > 1 and POLICY.margin * losses[tried[-1]] < losses[tried[-2]]:
                 usual = [one for one in options[:1] if self._size(one) <= self.largest_size]
             if fitting := [one for one in usual if self.needs(one, to_win) <= allowance]:
                 return fitting[-1]

@@ -12,9 +12,9 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch import nn
 
-from bench.config.params import Blueprint
+from bench.config.params import Blueprint, Extractor
 from bench.families import FAMILIES, backbones
-from bench.families.network import Builder, Network
+from bench.families.network import Builder
 from bench.store.records import Epoch, Latency, Timing
 from bench.system.array_file import ArrayFile, RowSource
 from bench.system.errors import UserError
@@ -25,7 +25,7 @@ from bench.training.task import Fitted
 from bench.workers import jobs
 from bench.workers.extraction import Extraction
 from bench.workers.pool import JobFailed
-from bench.workers.shipped_latency import time_extractor, time_head, time_whole
+from bench.workers.shipped_latency import Shipped, time_extractor, time_head, time_whole
 
 BRIEF_PATIENCE, IDLE_PATIENCE = 0.002, 0.1
 """Seconds of timing: beside other trials, and for a finalist."""
@@ -41,6 +41,7 @@ class Worker:
         threadpool_limits(1, "blas")
         self._wanted = device, precision, slot
         self._latencies: dict[tuple[str, int, int], float] = {}
+        self._timed: dict[Extractor, Shipped] = {}
 
     def run(
         self, job: jobs.Job, open_array: Callable[[ArrayFile], RowSource], report: Callable[[Epoch], None]
@@ -148,9 +149,12 @@ class Worker:
         if extractor and (graph := self._extraction.graph(job, extractor)) and graph.anatomy:
             width = graph.anatomy.cuts[extractor.depth].features
             head = time_head(_builder(blueprint).head(blueprint, width), width, BRIEF_PATIENCE)
-            shipped = time_extractor(graph, extractor, blueprint.channels, IDLE_PATIENCE).followed_by(head)
+            if extractor not in self._timed:
+                self._timed[extractor] = time_extractor(graph, extractor, blueprint.channels, IDLE_PATIENCE)
+            shipped = self._timed[extractor].followed_by(head)
         else:
-            shipped = time_whole(self._untrained(job, blueprint), blueprint, IDLE_PATIENCE)
+            network = _builder(blueprint).whole(blueprint, extractor and self._extraction.load(job, extractor))
+            shipped = time_whole(network, blueprint, IDLE_PATIENCE)
         return Latency(
             milliseconds=1000 * shipped.seconds,
             device=Device.choose("cpu").name,
@@ -163,8 +167,8 @@ class Worker:
     @_run.register
     def _assemble(self, job: jobs.Assemble) -> bytes:
         weights = job.weights
-        if job.blueprint.params.frozen_extractor:
-            network = self._untrained(job, job.blueprint)
+        if extractor := job.blueprint.params.frozen_extractor:
+            network = _builder(job.blueprint).whole(job.blueprint, self._extraction.placed(job, extractor))
             network.head.load_state_dict(safetensors.torch.load(weights))
             weights = _builder(job.blueprint).save(network)
         if not isinstance(job, jobs.ConvertToOnnx):
@@ -189,10 +193,6 @@ class Worker:
             else:
                 self._latencies[key] = time_whole(builder.build(blueprint), blueprint, BRIEF_PATIENCE).seconds
         return 1000 * self._latencies[key] + job.extractor_latency_ms
-
-    def _untrained(self, job: jobs.Job, blueprint: Blueprint) -> Network:
-        extractor = blueprint.params.extractor
-        return _builder(blueprint).whole(blueprint, extractor and self._extraction.load(job, extractor))
 
 
 def _builder(blueprint: Blueprint) -> Builder:

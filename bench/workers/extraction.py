@@ -52,7 +52,7 @@ class Extraction:
         if device.where.type == "cpu" and (graph := self.graph(job, deepest)):
             key = deepest, depths, job.exact, pixels.shape[1:]
             return self._kept(key, lambda: runner(graph.cut(depths, job.exact), pixels.shape[1:]))(pixels[job.rows])
-        network = self._placed(job, deepest)
+        network = self.placed(job, deepest)
         assert isinstance(network.body, backbones.Backbone)
         model = backbones.AtDepths(network.body, depths) if deepest.depth else network
         return outputs(model, Batches(pixels, job.rows, device), device)
@@ -73,7 +73,7 @@ class Extraction:
             anatomy, _ = dissect(job.extractor.backbone, whole.body, blank(job.extractor.shape, 3))
             latency = torch_seconds(whole, blank(anatomy.shape, 3), Device.choose("cpu").exact, 0.02, runs=1)
             shares = _by_operations(anatomy)
-        network = self._placed(job, Extractor(job.extractor.backbone, anatomy.shape))
+        network = self.placed(job, Extractor(job.extractor.backbone, anatomy.shape))
         batch = blank(anatomy.shape, 3, 6 if device.where.type == "cpu" else 64)
         quickest, exact = (
             torch_seconds(network, batch, one, 0.03, runs=1) / len(batch) for one in (device, device.exact)
@@ -81,7 +81,8 @@ class Extraction:
         times = {"seconds": quickest, "exact_seconds": exact, "latency_seconds": latency}
         return jobs.Probe(anatomy=anatomy, precision=device.precision, shares=shares, **times)
 
-    def _placed(self, job: jobs.Job, extractor: Extractor) -> Network:
+    def placed(self, job: jobs.Job, extractor: Extractor) -> Network:
+        """On the device, and shared between jobs."""
         return self._kept(extractor, lambda: self._device.place(self.load(job, extractor)))
 
     def _kept[Made](self, key: object, make: Callable[[], Made]) -> Made:

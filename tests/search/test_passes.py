@@ -10,7 +10,7 @@ from bench.config.space import Space
 from bench.config.spec import AimSpec
 from bench.search.passes import Passes
 
-SPACE = Space("pretrained", {"conv_layers": (2, 4, 12), "image_size": (100, 200, 224, 300, 400)})
+SPACE = Space("pretrained", {"conv_layers": (2, 4, 12), "image_size": (100, 180, 200, 224, 300, 400)})
 
 
 def cost(extractor):
@@ -39,8 +39,8 @@ def at(depth, size):
 
 
 def test_the_first_look_is_as_deep_as_the_limits_allow_and_judges_every_depth_on_the_way():
-    assert passes().first_looks("net") == [at(5, 100), at(5, 200)]
-    assert passes(max_size_mb=17).first_looks("net") == [at(4, 100), at(4, 200)]
+    assert passes().first_looks("net") == [at(5, 100), at(5, 180)]
+    assert passes(max_size_mb=17).first_looks("net") == [at(4, 100), at(4, 180)]
     assert passes(max_latency_ms=3).first_looks("net") == [at(2, 100)]
     assert passes().along(at(5, 200)) == [at(5, 200), at(4, 200), at(2, 200)]
     assert passes(trials=16).along(at(5, 200)) == [at(5, 200), at(4, 200)]
@@ -48,7 +48,7 @@ def test_the_first_look_is_as_deep_as_the_limits_allow_and_judges_every_depth_on
 
 def test_a_leader_gets_the_largest_usual_size_that_fits_and_a_step_deeper_if_it_may():
     losses = {at(2, 100): 0.3, at(4, 100): 0.4}
-    assert [passes().larger(at(2, 100), losses, allowance, True) for allowance in (999, 17, 9, 7)] == [
+    assert [passes().larger(at(2, 100), losses, allowance, True) for allowance in (999, 17, 9, 6)] == [
         at(4, 224),
         at(4, 200),
         at(2, 200),
