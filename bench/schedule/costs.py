@@ -22,8 +22,8 @@ from bench.workers.pool import Pool
 
 SPEED_CLASSES_MS = (1, 10, 100)
 NOMINAL_MULTIPLIES_A_MS = 30e6
-SECONDS_TO_SHIP, SECONDS_TO_SHIP_A_BACKBONE = 0.15, 0.6
-SECONDS_TO_CONVERT, SECONDS_TO_CONVERT_A_BACKBONE = 0.5, 2.5
+SECONDS_TO_SHIP, SECONDS_TO_CONVERT = 0.15, 0.5
+SECONDS_TO_SHIP_A_PARAMETER, SECONDS_TO_CONVERT_A_PARAMETER, SECONDS_TO_SET_UP_A_PARAMETER = 3e-8, 1.2e-7, 6e-7
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,10 @@ class Costs:
         """Of the least that a backbone may be tested on, and of the images that set its threshold."""
         return self.features.seconds(extractor, np.append(self.subsets.least_test, self.subsets.held_back), exact=True)
 
+    def set_up(self, extractor: Extractor) -> float:
+        """Of a backbone that is new to this machine, images aside: its graph, its timing and its files."""
+        return SECONDS_TO_SET_UP_A_PARAMETER * self.features.parameters(extractor)
+
     def round_choices(self, params: Params) -> Domain:
         return self.spaces[params.family].domains.get(params.rounds_field or "", (params.rounds,))
 
@@ -141,8 +145,8 @@ class Costs:
             least_test=least_test,
             whole_test=whole_test,
             test_inputs=params.frozen_extractor and params.frozen_extractor.one_pass,
-            files=SECONDS_TO_SHIP_A_BACKBONE if params.extractor else SECONDS_TO_SHIP,
-            conversion=SECONDS_TO_CONVERT_A_BACKBONE if params.extractor else SECONDS_TO_CONVERT,
+            files=SECONDS_TO_SHIP + SECONDS_TO_SHIP_A_PARAMETER * self.parameter_count(params),
+            conversion=SECONDS_TO_CONVERT + SECONDS_TO_CONVERT_A_PARAMETER * self.parameter_count(params),
         )
 
     def quotes(self, trials: list[Trial]) -> list[Quote]:

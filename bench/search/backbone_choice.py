@@ -48,8 +48,8 @@ class BackboneChoice:
         self._passes = Passes(costs, leaders.aim, space)
         self._used, self._inherited, self._has_rival = _extractors(stored), inherited, has_rival
         self._chosen_by = {one.extractor: self._family.choosing(one) for one in [*stored, *inherited]}
-        earlier = [one.backbone for one in [*self._used, *_extractors(inherited)]]
-        self._backbones = list(dict.fromkeys([*self._family.backbones(space), *earlier]))
+        self._earlier = [one.backbone for one in [*self._used, *_extractors(inherited)]]
+        self._backbones = list(dict.fromkeys([*self._family.backbones(space), *self._earlier]))
         self._left_out: set[str] = set()
         self._wants_trials = self._has_evidence = self.is_extracting = False
         self.ready: list[Extractor] = []
@@ -62,7 +62,7 @@ class BackboneChoice:
         self.offered_at: float | None = None
         """When features last became ready."""
         self._end_of_search = costs.budget.deadline
-        if has_rival and not earlier and not costs.planner.has_time_for_backbones(costs.budget.seconds_left):
+        if has_rival and not self._earlier and not costs.planner.has_time_for_backbones(costs.budget.seconds_left):
             for backbone in self._backbones:
                 self._leave_out(backbone, note("no_time"))
             self._backbones = []
@@ -137,6 +137,13 @@ class BackboneChoice:
 
     def _look_at(self, backbone: str) -> Steps[None]:
         budget, passes = self._budget, self._passes
+        # Loading one cannot be cut short, and there are results to lose by now.
+        if (
+            self.ready
+            and backbone not in self._earlier
+            and not self._costs.planner.has_time_for_backbones(self._budget.seconds_left / 2)
+        ):
+            raise Unavailable(note("no_time"))
         yield from self._probe(backbone)
         for extractor in _extractors(self._inherited):
             is_new = extractor.backbone == backbone and extractor not in self._used and passes.is_allowed(extractor)
@@ -210,8 +217,8 @@ class BackboneChoice:
         if not (leader and leader.backbone == self._backbones[0] and leader.depth) or self._has_limits():
             return False
         images = len(self._costs.subsets.all_but_test) + len(self._costs.subsets.least_test)
-        seconds = STRONGER_COSTS * images * self._features.image_seconds(leader, exact=True)
-        return seconds <= self._allowance(POLICY.backbone_share)
+        own = images * self._features.image_seconds(leader, exact=True) + self._costs.set_up(leader)
+        return STRONGER_COSTS * own <= self._allowance(POLICY.backbone_share)
 
     def _has_limits(self) -> bool:
         return bool(self._leaders.aim.max_latency_ms or self._leaders.aim.most_parameters < math.inf)
