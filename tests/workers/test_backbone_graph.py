@@ -60,7 +60,7 @@ def test_a_machine_converts_a_backbone_once():
 
 def test_a_graph_that_disagrees_with_torch_is_not_used(monkeypatch):
     monkeypatch.setattr(
-        "bench.workers.backbone_graph.as_images", lambda pixels: as_images(pixels) + 50 * (pixels.shape[2] != 112)
+        "bench.workers.backbone_graph.as_images", lambda pixels: as_images(pixels) + 50 * torch.jit.is_tracing()
     )
     assert BackboneGraph(TRANSFORMER, "another", lambda: dict(weights(TRANSFORMER))).anatomy is None
 
