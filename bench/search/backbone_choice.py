@@ -1,6 +1,6 @@
 """Decides which backbones get features, and lines up the trials that judge them.
 
-Each is first tried small, at every depth. If the family then holds its own, the leaders get larger images; and if
+Each is first tried small, at every depth. If the family then leads, the leaders get larger images; and if
 there is still time, a stronger backbone is fetched and the best trial is refined.
 """
 
@@ -200,7 +200,8 @@ class BackboneChoice:
     def _next_pass(self, spent: float) -> Extractor | None:
         """The strongest backbone that holds its own has the first claim, and then the leader. Others get a look."""
         losses, (_, rival) = self._losses(), self._best_and_rival()
-        if not losses or (rival and min(losses.values()) > POLICY.contending * rival.loss):
+        # Larger images would help the heads, but the same time would help the rival's last fit as much.
+        if not losses or (rival and min(losses.values()) > rival.loss):
             return None
         close = [one for one, loss in losses.items() if loss <= POLICY.contending**2 * min(losses.values())]
         for backbone in self._backbones:
@@ -213,8 +214,9 @@ class BackboneChoice:
         return None
 
     def _has_time_for_stronger(self) -> bool:
-        leader = next(iter(self._losses()), None)
-        if not (leader and leader.backbone == self._backbones[0] and leader.depth) or self._has_limits():
+        leader, (best, _) = next(iter(self._losses()), None), self._best_and_rival()
+        is_first = leader and leader.backbone == self._backbones[0] and best is self._leaders.best()
+        if not (leader and leader.depth and is_first) or self._has_limits():
             return False
         images = len(self._costs.subsets.all_but_test) + len(self._costs.subsets.least_test)
         own = images * self._features.image_seconds(leader, exact=True) + self._costs.set_up(leader)
