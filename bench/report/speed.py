@@ -2,11 +2,11 @@
 
 from itertools import groupby
 
+from bench.schedule.policy import SPEED_CLASSES_MS
 from bench.store.records import Latency
 from bench.store.summary import Entry, Summary
 from bench.system.notation import milliseconds, percent, points, rounded
 
-LIMITS_MS = (1, 10, 100)
 ABOUT = 1.25
 """A latency is known to about a quarter."""
 
@@ -21,7 +21,7 @@ def best_under_limits(summary: Summary) -> list[str]:
         return next((entry for entry in timed if _latency(entry) <= ABOUT * limit), None)
 
     sentences = []
-    for entry, group in groupby(LIMITS_MS, best_under):
+    for entry, group in groupby(SPEED_CLASSES_MS, best_under):
         *lower, highest = map(str, group)
         limits = f"{', '.join(lower)} or {highest}" if lower else highest
         if entry is None:

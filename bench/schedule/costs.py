@@ -13,14 +13,13 @@ from bench.families.family import Size
 from bench.schedule.budget import Budget
 from bench.schedule.evidence import Quote
 from bench.schedule.planner import Planner
-from bench.schedule.policy import POLICY
+from bench.schedule.policy import POLICY, SPEED_CLASSES_MS
 from bench.schedule.prices import Prices
 from bench.store.records import Trial
 from bench.store.summary import DataSummary
 from bench.workers.features import Features
 from bench.workers.pool import Pool
 
-SPEED_CLASSES_MS = (1, 10, 100)
 NOMINAL_MULTIPLIES_A_MS = 30e6
 SECONDS_TO_SHIP, SECONDS_TO_CONVERT = 0.15, 0.5
 SECONDS_TO_SHIP_A_PARAMETER, SECONDS_TO_CONVERT_A_PARAMETER, SECONDS_TO_SET_UP_A_PARAMETER = 3e-8, 1.2e-7, 6e-7

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+SPEED_CLASSES_MS = (1, 10, 100)
+"""The best network under each is a finalist, and the report names it."""
+
 
 @dataclass(frozen=True)
 class Policy:

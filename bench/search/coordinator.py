@@ -135,12 +135,12 @@ class Search:
 
     def _has_evidence(self) -> bool:
         """For the choice of backbones: their own starts have ended, and a proper trial of each rival that runs."""
+        if not self._runner.running:
+            return True
         top = self._costs.planner.top
         rivals = [
             standing.tried.values() for family, standing in self._standings.items() if family not in self._choices
         ]
-        if not self._runner.running:
-            return True
         return not self._unfinished_heads and all(
             any(one.rung == top and one.loss is not None for one in tried)
             or (len(tried) and all(one.loss is not None for one in tried))
@@ -228,25 +228,25 @@ class Search:
         if not self._is_looking():
             self._inheritance.waiting = list(filter(is_ready, self._inheritance.waiting))
         while params := self._inheritance.take(is_ready, self._places()):
-            if params.is_refinement:
-                fitted = params if self._costs.trial(params) < (self._end - time.time()) / RUNS_OF_A_FINALIST else None
-            else:
-                fitted = self.allowances.fitted(params, self._costs.planner.top, self._end - time.time(), lenient=True)
-            if fitted and self._samplers[fitted.family].claim(fitted):
-                return fitted
+            if claimed := self._claimed(params, RUNS_OF_A_FINALIST):
+                return claimed
         return None
 
     def _next_lined_up(self, family: str) -> Params | None:
-        waiting, room = self._choices[family].waiting, self._end - time.time()
+        waiting = self._choices[family].waiting
         while waiting:
-            params = waiting.popleft()
-            if params.is_refinement:
-                fitted = params if self._costs.trial(params) < room else None
-            else:
-                fitted = self.allowances.fitted(params, self._costs.planner.top, room, lenient=True)
-            if fitted and self._samplers[family].claim(fitted):
-                return fitted
+            if claimed := self._claimed(waiting.popleft()):
+                return claimed
         return None
+
+    def _claimed(self, params: Params, runs: float = 1) -> Params | None:
+        """Fitted to the top rung, unless it has been tried. A refinement stays as it is, if so many `runs` fit."""
+        room = self._end - time.time()
+        if params.is_refinement:
+            fitted = params if self._costs.trial(params) < room / runs else None
+        else:
+            fitted = self.allowances.fitted(params, self._costs.planner.top, room, lenient=True)
+        return fitted if fitted and self._samplers[fitted.family].claim(fitted) else None
 
     def _adapt(self, params: Params, rung: int, lenient: bool = False) -> Params | None:
         if params.family in self._choices:

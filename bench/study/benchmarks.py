@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from bench.export.benchmark import Timing
@@ -14,6 +13,7 @@ from bench.store.manifest import Manifest
 from bench.store.study_folder import StudyFolder, locked
 from bench.store.summary import Benchmark
 from bench.store.trials import read_trials
+from bench.study.inputs import now
 from bench.study.stages import MLFLOW_PATIENCE_SECONDS
 from bench.system.addresses import DATABASE_FILE, OFF
 from bench.system.errors import UserError
@@ -35,8 +35,10 @@ def study_of(model: Model, results: Path) -> StudyFolder | None:
 
 
 def as_benchmarks(model: Model, timings: list[Timing]) -> list[Benchmark]:
-    about, now = model.description, datetime.now(UTC).isoformat(timespec="seconds")
-    return [Benchmark(trial=about.trial, architecture=about.architecture, measured=now, **t._asdict()) for t in timings]
+    about, when = model.description, now()
+    return [
+        Benchmark(trial=about.trial, architecture=about.architecture, measured=when, **t._asdict()) for t in timings
+    ]
 
 
 def record(folder: StudyFolder, new: list[Benchmark], tracking_uri: str | None, warn: Callable[[str], None]) -> None:
