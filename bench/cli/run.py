@@ -33,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     search = parser.add_argument_group("search").add_argument
     search("--family", metavar="NAME", help="search only this family, such as cnn or pretrained (default: all)")
+    search("--sampler", choices=["tpe", "random", "grid"], help="grid trains every combination as written")
+    search("--repeats", type=int, metavar="N", help="seeds for each cell of a grid (default: 2)")
     search("--baselines", action=argparse.BooleanOptionalAction, help="train the baselines however long they take")
     search("--from", dest="from_study", metavar="STUDY", help="start from that study's finalists and split")
     search("--seed", type=int, metavar="N", help="of the split, the sampling and the training (default: 0)")

@@ -40,6 +40,8 @@ class Options(Frozen):
     tolerance: float | None = None
 
     family: str | None = None
+    sampler: Literal["tpe", "random", "grid"] | None = None
+    repeats: int | None = Field(None, ge=1, le=100)
     baselines: bool | None = None
     from_study: str | None = None
     seed: int = Field(0, ge=0, lt=2**32)

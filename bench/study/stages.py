@@ -29,6 +29,7 @@ from bench.store.records import Trial
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Summary
 from bench.store.trials import TrialStore
+from bench.study.diagnosis import diagnose
 from bench.study.inputs import now
 from bench.study.setup import OpenStudy
 from bench.study.shipping import ship
@@ -134,6 +135,7 @@ def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | No
     else:
         changes = {"test_uses": count_test_use(folder), "settled": _basis(runner.leaders)}
         outcome = ship(fitting, costs, study.manifest, models, finals, staged)
+        outcome = diagnose(fitting, costs, models, outcome, staged)
     spent = study.manifest.spent + costs.budget.core_seconds * costs.budget.uses_clock
     run = study.manifest.run.changed(seconds=time.time() - study.started, finished=now())
     study.manifest = study.manifest.changed(run=run, spent=spent, **changes)
