@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("inputs", type=Path, nargs="+", metavar="INPUT", help="photos, folders, archives or tables")
     add("--csv", type=Path, metavar="FILE", help="write the predictions here, and show only their summary")
     add("--show", type=Path, metavar="FILE.png", help="draw the photos with their predictions and heat maps")
+    add("--review", type=Path, metavar="FILE.html", help="a page on which to label the doubtful photos")
     add("--tile", action="store_true", help="classify overlapping tiles of large photos; --show draws what is found")
     add("--tile-size", type=int, metavar="PIXELS", help="implies --tile (default: the size of the training photos)")
     add("--threshold", type=float, metavar="P", help="call an image positive from this probability, 0 to 1")
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bench.data.inputs import list_inputs
     from bench.data.samples import Columns
-    from bench.export.ownership import check_csv_target, check_picture_target
+    from bench.export.ownership import check_csv_target, check_picture_target, check_review_target
     from bench.predict.model import load_model
     from bench.predict.runtime import OnnxRuntime
     from bench.report.predictions import model_notes
@@ -48,6 +49,10 @@ def run(args: argparse.Namespace) -> None:
         check_csv_target(args.csv)
     if args.show:
         check_picture_target(args.show)
+    if args.review:
+        if args.tile or args.tile_size:
+            raise UserError("--review is for whole photos: leave it out, or --tile.")
+        check_review_target(args.review)
     inputs = list_inputs(args.inputs, Columns(args.path_column, args.label_column), _warn)
     model = load_model(args.model, args.device, args.positive)
     model.check_threshold(args.threshold)
@@ -60,11 +65,12 @@ def run(args: argparse.Namespace) -> None:
     else:
         _predict_images(model, inputs, args)
     _print(model_notes(model.description, args.threshold))
-    _print(f"Wrote {path}" for path in (args.csv, args.show) if path)
+    _print(f"Wrote {path}" for path in (args.csv, args.show, args.review) if path)
 
 
 def _predict_images(model: Model, inputs: list[Input], args: argparse.Namespace) -> None:
-    from bench.predict.predictions import classify, write_predictions
+    from bench.predict.model import classify
+    from bench.predict.predictions import write_predictions
     from bench.report.predictions import prediction_summary, prediction_table
 
     with _progress_of_long_work() as progress:
@@ -75,6 +81,10 @@ def _predict_images(model: Model, inputs: list[Input], args: argparse.Namespace)
         from bench.predict.photo_sheet import draw_predictions
 
         draw_predictions(args.show, model, predictions)
+    if args.review:
+        from bench.report.review_page import write_review_page
+
+        write_review_page(args.review, model.description, predictions)
     if args.csv:
         write_predictions(args.csv, model.description, predictions)
     else:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -40,6 +40,8 @@ class Options(Frozen):
     tolerance: float | None = None
 
     family: str | None = None
+    custom: Any = Field(None, exclude=True)
+    """From Python: the function that builds a network, or a dict like the study file's table for it."""
     sampler: Literal["tpe", "random", "grid"] | None = None
     repeats: int | None = Field(None, ge=1, le=100)
     baselines: bool | None = None
@@ -72,7 +74,16 @@ class Options(Frozen):
             return parse_duration(self.time)
         if self.trials or self.only:
             return None
-        return DEFAULT_SECONDS if spec.time is None else parse_duration(spec.time)
+        if spec.time is None:
+            return None if self.is_grid(spec) else DEFAULT_SECONDS
+        return parse_duration(spec.time)
+
+    def sampling(self) -> dict[str, Any]:
+        """What overrules the study file."""
+        return self._given("sampler", "repeats")
+
+    def is_grid(self, spec: Spec) -> bool:
+        return (self.sampler or spec.sampler) == "grid" and not self.only
 
     def study_name(self, spec: Spec) -> str:
         name = self.name

@@ -68,6 +68,10 @@ class Params(Frozen):
     """The flag of a trial that refines the family's best, and is not sampled. Also their list in a study file."""
     naming_field: ClassVar[str | None] = None
     """The one that puts a row of `--only` in this family."""
+    defaults_from: ClassVar[str | None] = None
+    """The family whose default space it takes, as far as it has the fields."""
+    takes_arguments: ClassVar[bool] = False
+    """Its `naming_field` names a user's function, whose own arguments are further fields."""
     later_fields: ClassVar[frozenset[str]] = frozenset()
     """Those that in format version 1 were only another family's."""
 
@@ -78,7 +82,7 @@ class Params(Frozen):
             return values
         if (kind := Params.types.get(values["family"])) is None:
             raise UserError(f"There is no family '{values['family']}': the families are {', '.join(Params.types)}.")
-        foreign = Params.all_fields().keys() - kind.model_fields.keys()
+        foreign = set() if kind.takes_arguments else Params.all_fields().keys() - kind.model_fields.keys()
         dropped = foreign | kind.later_fields if foreign & values.keys() else foreign
         return kind.model_validate({name: value for name, value in values.items() if name not in dropped})
 
@@ -110,6 +114,11 @@ class Params(Frozen):
     @property
     def is_refinement(self) -> bool:
         return bool(self.refinement_field and getattr(self, self.refinement_field))
+
+    @property
+    def code_digest(self) -> str | None:
+        """Of the user's code that builds it."""
+        return None
 
     @property
     def is_closed_form(self) -> bool:

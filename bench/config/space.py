@@ -1,6 +1,7 @@
 """The values that each parameter of a family may take."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bench.config.params import MOST_OBLONG
@@ -70,6 +71,10 @@ class Space:
     """Its `aspect_ratio` is to be the data's."""
     stronger: tuple[str, ...] = ()
     """Backbones that are fetched only if there is time for them, once the others have been tried."""
+    arguments: frozenset[str] = frozenset()
+    """The parameters that are a user's function's own."""
+    function: Callable[..., object] | None = None
+    """That function, if it was given from Python and not by its name."""
 
     def shaped_like(self, size: tuple[int, int]) -> Space:
         """For images of this width and height."""

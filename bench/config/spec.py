@@ -27,6 +27,8 @@ class DataSpec(Frozen):
     test_path: Path | None = None
     """Relative to the study file, as is `path`."""
     download: list[Download] = []
+    shared_with: str | None = Field(None, pattern=r"^[\w-]+$")
+    """Another study, whose name its data goes by in `$BENCH_DATA` and among the downloads."""
     generator: Literal["concrete"] | None = None
     group_by: str | None = None
     path_column: str | None = Field(None, min_length=1, coerce_numbers_to_str=True)
@@ -75,6 +77,8 @@ class Recipe:
     name: str
     params: Params
     published: PublishedSpec | None
+    space: Space | None = None
+    """With its one point, if it names a user's function."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,8 @@ class Spec:
     file: Path
     description: str
     time: str | float | None
-    sampler: Literal["tpe", "random"]
+    sampler: Literal["tpe", "random", "grid"]
+    repeats: int
     pruning: bool
     committee: int
     data: DataSpec

@@ -2,11 +2,14 @@
 
 import difflib
 import tomllib
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from bench.config.arguments import plain_value, split_arguments
 from bench.config.params import MOST_MEMBERS, Params
 from bench.config.space import Domain, Range, Space, Value, Values
 from bench.config.spec import AimSpec, DataSpec, PublishedSpec, Recipe, Spec
@@ -22,7 +25,8 @@ class _Document(Frozen):
     description: str = ""
     time: str | float | None = None
     families: list[str] | None = Field(None, min_length=1)
-    sampler: Literal["tpe", "random"] = "tpe"
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    repeats: int = Field(2, ge=1, le=100)
     pruning: bool = True
     committee: int = Field(2, ge=1, le=MOST_MEMBERS)
     data: Table = {}
@@ -44,8 +48,11 @@ def find_study_file(study: str | Path | None) -> Path:
     raise UserError(f"There is no study file or shipped study '{study}': {hint}")
 
 
-def read_study_file(file: Path) -> Spec:
+def read_study_file(file: Path, custom: object = None) -> Spec:
+    """`custom` is from Python: a function, or changes to the table of the family that takes one."""
     (document, tables), (_, defaults) = _read(file), _read(shipped_studies()[DEFAULT_STUDY])
+    if custom is not None:
+        document, tables = _with_custom(document, tables, custom)
     require_known_keys(document.families or [], Params.types, f"{file}, families")
     data = validated(DataSpec, document.data, f"{file}, [data]")
     paths = {key: file.parent / path.expanduser() for key in ("path", "test_path") if (path := getattr(data, key))}
@@ -57,13 +64,14 @@ def read_study_file(file: Path) -> Spec:
         description=document.description,
         time=document.time,
         sampler=document.sampler,
+        repeats=document.repeats,
         pruning=document.pruning,
         committee=document.committee,
         data=data.changed(**paths),
         aim=validated(AimSpec, document.aim, f"{file}, [aim]"),
-        families=tuple(dict.fromkeys(document.families or defaults)),
+        families=tuple(dict.fromkeys(document.families or _with_arguments(tables) or defaults)),
         spaces={
-            family: _space(family, defaults.get(family, {}), tables.get(family, {}), file)
+            family: _space(family, _defaults_of(family, defaults), tables.get(family, {}), file)
             for family in defaults | tables | dict.fromkeys(document.families or [])
         },
         baselines=baselines,
@@ -88,25 +96,59 @@ def _read(file: Path) -> tuple[_Document, dict[str, Table]]:
     return validated(_Document, values, str(file)), tables
 
 
+def _with_arguments(families: Iterable[str]) -> list[str]:
+    return [family for family in families if Params.types[family].takes_arguments]
+
+
+def _with_custom(document: _Document, tables: dict[str, Table], custom: object) -> tuple[_Document, dict[str, Table]]:
+    [family] = _with_arguments(Params.types)
+    if not (callable(custom) or isinstance(custom, dict)):
+        raise UserError(f"custom = {custom!r}: give a function that returns a torch module, or a dict like [{family}].")
+    given: Table = custom if isinstance(custom, dict) else {Params.types[family].naming_field: custom}
+    families = document.families and [*document.families, family]
+    return document.changed(families=families), tables | {family: tables.get(family, {}) | given}
+
+
+def _defaults_of(family: str, defaults: dict[str, Table]) -> Table:
+    kind = Params.types[family]
+    if not kind.defaults_from:
+        return defaults.get(family, {})
+
+    def fitting(table: Table) -> Table:
+        return {name: entry for name, entry in table.items() if name in kind.settable()}
+
+    source = defaults[kind.defaults_from]
+    # Muon would rescale the filters of a module that brings trained weights.
+    plain = {"start": list(map(fitting, source["start"])), "only": fitting(source["only"]), "optimiser": "adamw"}
+    return fitting(source) | plain
+
+
 def _space(family: str, defaults: Table, own: Table, file: Path) -> Space:
-    kind, table, where = Params.types[family], defaults | own, f"{file}, [{family}]"
+    kind, where = Params.types[family], f"{file}, [{family}]"
+    own, arguments, function = split_arguments(kind, own, where)
+    table = defaults | own
     [listed] = _changes(kind, [table.pop("only", {})], kind.settable(), f"{where}, only")
-    stronger = _stronger(kind, table.pop("stronger", []), own, where) if kind.naming_field else ()
-    lists = {"start": kind.settable()} | ({kind.refinement_field: kind.settable(True)} if kind.refinement_field else {})
+    stronger = _stronger(kind, table.pop("stronger", []), own, where) if "stronger" in defaults else ()
+    lists = {"start": {*kind.settable(), *arguments}} | (
+        {kind.refinement_field: kind.settable(True)} if kind.refinement_field else {}
+    )
     require_known_keys(table, kind.settable() | set(lists), where)
     table = table | {"image_size": table.get("image_size", kind.model_fields["image_size"].default)}
     domains = {name: _domain(kind, name, entry, where) for name, entry in table.items() if name not in lists}
     has_range = any(isinstance(domains.get(name), Range) for name in ("image_size", "aspect_ratio"))
-    if (name := kind.naming_field) and (has_range or domains[name] == ("",)):
+    domains |= {name: _domain(kind, name, entry, f"{where}, arguments") for name, entry in arguments.items()}
+    if not kind.takes_arguments and (name := kind.naming_field) and (has_range or domains[name] == ("",)):
         raise UserError(f"{where}: image_size, aspect_ratio and {name} each take a value or a list, like [112, 224].")
     starts, *refinements = (_changes(kind, table.get(key, []), keys, f"{where}, {key}") for key, keys in lists.items())
-    stated = frozenset(() if file in shipped_studies().values() else own.keys() & domains.keys())
+    is_default = file == shipped_studies()[DEFAULT_STUDY] and not kind.takes_arguments
+    stated = frozenset(() if is_default else own.keys() & domains.keys()).union(arguments)
     if "only" not in own:
         chosen = {*own, *(starts[0] if starts and "start" in own else ())}
         listed = {name: value for name, value in listed.items() if name not in chosen}
     # In a file that gives only `image_size`, that is the side of a square.
     keeps_shape = not {"image_size", "aspect_ratio"} & stated
-    return Space(family, domains, starts, next(iter(refinements), []), listed, stated, keeps_shape, stronger)
+    space = Space(family, domains, starts, next(iter(refinements), []), listed, stated, keeps_shape, stronger)
+    return replace(space, arguments=frozenset(arguments), function=function)
 
 
 def _stronger(kind: type[Params], names: object, own: Table, where: str) -> tuple[str, ...]:
@@ -127,6 +169,8 @@ def _changes(kind: type[Params], tables: object, keys: set[str], where: str) -> 
 
 
 def _value(kind: type[Params], name: str, value: object, where: str) -> Value:
+    if name not in kind.model_fields:
+        return plain_value(name, value, where)
     if isinstance(value, bool):
         raise UserError(f"{where}: {name} cannot be true or false. Give it a number or a name.")
     return getattr(validated(kind, {name: value}, where), name)
@@ -138,7 +182,7 @@ def _domain(kind: type[Params], name: str, entry: object, where: str) -> Domain:
         if not choices:
             raise UserError(f"{where}: {name} has no choices. Give it a value, a list, or {{ min = …, max = … }}.")
         return tuple(dict.fromkeys(_value(kind, name, choice, where) for choice in choices))
-    if kind.model_fields[name].annotation not in (int, float):
+    if name in kind.model_fields and kind.model_fields[name].annotation not in (int, float, int | None):
         raise UserError(f"{where}: {name} is not a number, so it takes a value or a list, not a range.")
     written = validated(Range, entry, f"{where}, {name}")
     ends = {end: _value(kind, name, getattr(written, end), where) for end in ("min", "max")}
@@ -150,12 +194,19 @@ def _domain(kind: type[Params], name: str, entry: object, where: str) -> Domain:
 
 
 def _recipe(table: Table, where: str) -> Recipe:
-    kind = next(iter(Params.types.values()))
+    own = [family for family in _with_arguments(Params.types) if Params.types[family].naming_field in table]
+    kind = Params.types[next(iter(own or Params.types))]
+    table, arguments, _ = split_arguments(kind, table, where)
     require_known_keys(table, kind.settable() | {"name", "published"}, where)
     values = dict(table)
     name, published = values.pop("name", "baseline"), values.pop("published", None)
+    params = validated(kind, values, where).changed(
+        **{key: plain_value(key, one, where) for key, one in arguments.items()}
+    )
+    point: dict[str, Domain] = {key: (value,) for key, value in params.in_effect.items()}
     return Recipe(
         name=str(name),
-        params=validated(kind, values, where),
+        params=params,
+        space=Space(params.family, point, arguments=frozenset(arguments)) if own else None,
         published=None if published is None else validated(PublishedSpec, published, f"{where}, published"),
     )

@@ -1,5 +1,7 @@
 """A picture of the data in its own shape: a row of samples for each class."""
 
+import base64
+import io
 import math
 
 import numpy as np
@@ -25,6 +27,13 @@ def picture_shape(native_size: tuple[int, int], side: int) -> Shape:
 
 def as_picture(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def as_jpeg(picture: Image.Image) -> str:
+    """In base64."""
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=85)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def sample_grid(dataset: Dataset) -> Image.Image:

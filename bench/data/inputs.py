@@ -50,6 +50,11 @@ def list_inputs(
     return inputs
 
 
+def holds_many(path: Path) -> bool:
+    """A folder, an archive or a table."""
+    return path.exists() and (is_container(path) or is_table(path.name))
+
+
 def _expanded(path: Path) -> list[Path]:
     """Windows' shells leave `*.jpg` to the program."""
     return [path] if path.exists() else sorted(map(Path, glob.glob(str(path)))) or [path]  # noqa: PTH207 (may be absolute)

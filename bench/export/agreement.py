@@ -1,6 +1,7 @@
 """The check of every export: its example, run as a user would run it, must answer as torch does.
 
-An int8 file cannot, so it must answer a batch as it answers each image alone.
+An int8 file cannot, and a user's own network was compared with torch in its study. Those must answer a batch
+as they answer each image alone.
 """
 
 import base64
@@ -13,8 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.predict.model import Model
-from bench.predict.runtime import open_runtime
+from bench.predict.model import Model, open_runtime
 from bench.predict.torch_runtime import TorchRuntime
 from bench.store.model_folder import ModelDescription
 from bench.store.summary import Picture
@@ -34,7 +34,7 @@ def agree(found: np.ndarray, expected: np.ndarray) -> bool:
 
 def check_agreement(folder: Path, description: ModelDescription, samples: Sequence[Picture]) -> float:
     """Returns the largest difference in any probability."""
-    if description.quantisation:
+    if description.runs_only_in_onnx:
         rivals, runtime = "A batch and its images one by one", open_runtime(folder, description, "cpu")
     else:
         rivals, runtime = "ONNX and torch", TorchRuntime(folder, description, "cpu")

@@ -29,7 +29,7 @@ def engines_of(
                 yield from onnx_engines(_int8_file(model, file, scratch), "int8")
         except UserError as error:
             warn(f"Not timed in ONNX Runtime: {error}")
-    if "torch" in runtimes and own == "float32" and own in precisions:
+    if "torch" in runtimes and not model.description.runs_only_in_onnx and own in precisions:
         yield from _torch_engines(model.folder)
 
 

@@ -43,10 +43,13 @@ def main(paths: list[str]) -> None:
         print("Trained on generated images, not on photos.", file=sys.stderr)
     for start in range(0, len(paths), BATCH):
         batch = paths[start : start + BATCH]
-        (rows,) = session.run(["probabilities"], {"pixels": np.stack([read(path) for path in batch])})
-        for path, row in zip(batch, rows.tolist(), strict=True):
-            probabilities = dict(zip(about["classes"], row, strict=True))
-            print(json.dumps({"path": path, "label": label(probabilities), "probabilities": probabilities}))
+        rows, *distances = session.run(None, {"pixels": np.stack([read(path) for path in batch])})
+        for index, path in enumerate(batch):
+            probabilities = dict(zip(about["classes"], rows[index].tolist(), strict=True))
+            answer: dict[str, object] = {"path": path, "label": label(probabilities), "probabilities": probabilities}
+            if distances:
+                answer["unfamiliar"] = bool(distances[0][index] > about["unfamiliar_above"])
+            print(json.dumps(answer))
 
 
 if __name__ == "__main__":

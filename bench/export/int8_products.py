@@ -23,8 +23,20 @@ def with_int8_products(model: onnx.ModelProto) -> onnx.ModelProto:
 
     with quantiser_output() as file:
         # Without VNNI, sums of full 8-bit weights saturate.
-        quantize_dynamic(model, file, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+        quantize_dynamic(
+            model,
+            file,
+            op_types_to_quantize=["MatMul"],
+            per_channel=True,
+            reduce_range=True,
+            nodes_to_exclude=of_unfamiliarity(model.graph),
+        )
         return onnx.load(file)
+
+
+def of_unfamiliarity(graph: onnx.GraphProto) -> list[str]:
+    """Its nodes, by their module's name. It is a small difference of large sums, which 8 bits would lose."""
+    return [node.name for node in graph.node if node.name.startswith("/unfamiliarity/")]
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from bench.export.agreement import agree
-from bench.predict.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, OnnxRuntime, onnx_metadata
-from bench.predict.torch_runtime import Classifier
+from bench.predict.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, ONNX_UNFAMILIARITY, OnnxRuntime, onnx_metadata
+from bench.predict.torch_runtime import Answering, Classifier
 from bench.store.model_folder import ModelDescription, read_description, write_model
 from bench.system.atomic import write_atomically
 from bench.system.errors import UserError
@@ -25,7 +25,7 @@ def checked_onnx(description: ModelDescription, weights: bytes, examples: np.nda
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_model(folder, description, weights)
-        expected = add_onnx(folder)(torch.from_numpy(examples)).numpy()
+        expected = add_onnx(folder)(torch.from_numpy(examples))[0].numpy()
         if not agree(OnnxRuntime(folder / ONNX_FILE, description)(examples), expected):
             raise UserError("ONNX and torch give different answers")
         return (folder / ONNX_FILE).read_bytes()
@@ -49,10 +49,11 @@ def add_onnx(folder: Path) -> Classifier:
 
 
 def classifier_graph(
-    classifier: nn.Module, image: tuple[int, ...], dtype: torch.dtype = torch.uint8
+    classifier: Answering, image: tuple[int, ...], dtype: torch.dtype = torch.uint8
 ) -> onnx.ModelProto:
-    any_batch = {name: {0: "batch"} for name in (ONNX_INPUT, ONNX_OUTPUT)}
-    return traced(classifier, torch.zeros(2, *image, dtype=dtype), [ONNX_OUTPUT], any_batch)
+    outputs = [ONNX_OUTPUT, *[ONNX_UNFAMILIARITY] * (classifier.unfamiliarity is not None)]
+    any_batch = {name: {0: "batch"} for name in (ONNX_INPUT, *outputs)}
+    return traced(classifier, torch.zeros(2, *image, dtype=dtype), outputs, any_batch)
 
 
 def traced(module: nn.Module, example: Tensor, outputs: list[str], free: dict[str, dict[int, str]]) -> onnx.ModelProto:

@@ -33,6 +33,15 @@ def check_picture_target(path: Path) -> None:
         raise UserError(f"{path} exists and is not a picture that `predict` drew: give --show another name.")
 
 
+def check_review_target(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--review writes a page, and {path} is not named like one: give a name such as review.html.")
+    if _is_taken(path, "--review"):
+        with path.open("rb") as file:
+            if b"<!-- Written by `run-bench predict --review` -->" not in file.read(200):
+                raise UserError(f"{path} exists and is not a page that `predict` wrote: give --review another name.")
+
+
 def _is_taken(path: Path, option: str) -> bool:
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not a regular file: give {option} the name of a file.")

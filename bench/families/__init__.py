@@ -2,6 +2,7 @@
 
 from bench.config.params import Params
 from bench.families.cnn import Cnn
+from bench.families.custom import Custom
 from bench.families.family import Family
 from bench.families.pretrained import Pretrained
 
@@ -14,3 +15,4 @@ def register(family: Family) -> None:
 
 register(Cnn())
 register(Pretrained())
+register(Custom())

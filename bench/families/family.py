@@ -1,6 +1,7 @@
 """What a family of models provides. The coordinator uses this side, which imports no torch."""
 
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from bench.config.params import Blueprint, Extractor, Params
 from bench.config.space import Space, Values
 from bench.store.records import Trial
-from bench.training.settings import NetworkParams
+from bench.store.weights import split_familiarity
+from bench.training.settings import NetworkParams, TrainingParams
 from bench.training.task import steps_an_epoch
 
 if TYPE_CHECKING:
@@ -59,6 +61,10 @@ class Family(Protocol):
 
     def fit_space(self, space: Space, largest_size: int) -> Space:
         """`largest_size` is the `image_size` beyond which the dataset's images would be enlarged."""
+        return space
+
+    def with_code(self, space: Space, home: Path) -> Space:
+        """Loads the user's code, if the space names any. `home` is the study file's folder."""
         return space
 
     def backbones(self, space: Space) -> list[str]:
@@ -121,22 +127,22 @@ class Family(Protocol):
     def fitted_weights(self, params: Params, whole: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The part of a saved model that a fitting gives."""
         head = {name.removeprefix("head."): value for name, value in whole.items() if name.startswith("head.")}
-        return head if params.frozen_extractor else whole
+        return head if params.frozen_extractor else split_familiarity(whole)[0]
 
 
 class TrainedByLoop(Family):
-    """For a family of `NetworkParams`."""
+    """For a family of `TrainingParams`."""
 
-    def work(self, params: NetworkParams, size: Size, train: int, validation: int) -> Work:
+    def work(self, params: TrainingParams, size: Size, train: int, validation: int) -> Work:
         images, steps = train + FORWARD_SHARE * validation, steps_an_epoch(train, params.batch_size)
         counts = images * size.multiplies, images * size.activations, steps * (size.layers + 1), steps * size.parameters
         return Work(*(params.epochs * count for count in (*counts, (validation > 0) + validation / 1000)))
 
-    def lengthened(self, params: NetworkParams, rounds: int) -> Params:
+    def lengthened(self, params: TrainingParams, rounds: int) -> Params:
         """A rate that falls all the way learns most."""
         return params.changed(epochs=rounds, cool_down=1.0)
 
-    def gains_from_more_rounds(self, params: NetworkParams) -> bool:
+    def gains_from_more_rounds(self, params: TrainingParams) -> bool:
         return params.is_augmented and params.schedule in ("one_cycle", "cool_down")
 
     def repeated(self, trial: Trial) -> Params:

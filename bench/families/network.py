@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from bench.config.params import Blueprint
 from bench.store.records import Epoch
@@ -15,6 +17,9 @@ from bench.training.device import Device
 from bench.training.loop import train
 from bench.training.task import Fitted, Task
 from bench.training.threads import quickest_threads
+
+WEIGHTED = nn.Linear | nn.Conv2d
+EARLY_LAYERS = 3
 
 
 class Standardise(nn.Module):
@@ -51,6 +56,35 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images))
+
+    def logits_and_traits(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The traits are what tells an unfamiliar image."""
+        features = self.features(images)
+        return self.head(features), features
+
+
+class LearntFromScratch(Network):
+    """Its late features know only its classes, and put a strange image among them. Its early ones do not."""
+
+    def logits_and_traits(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Each channel's mean, on its way into the first few layers whose inputs differ in shape."""
+        inputs: dict[tuple[int, ...], Tensor] = {}
+
+        def keep(_: nn.Module, given: tuple[Tensor, ...]) -> None:
+            if len(inputs) <= EARLY_LAYERS:
+                inputs.setdefault(tuple(map(int, given[0].shape[1:])), given[0])
+
+        with ExitStack() as hooks:
+            for layer in self.modules():
+                if isinstance(layer, WEIGHTED):
+                    hooks.enter_context(layer.register_forward_pre_hook(keep))
+            logits = self(images)
+        early = [one for one in inputs.values() if one.shape[0] == images.shape[0] and one.dim() in (2, 4)]
+        means = [
+            functional.adaptive_avg_pool2d(one, 1).flatten(1) if one.dim() == 4 else one
+            for one in early[1:] or early or [images]
+        ]
+        return logits, (torch.cat(means, dim=1).abs() + 1e-4).sqrt()
 
 
 class Builder:

@@ -24,7 +24,7 @@ class ConvStack(nn.Sequential):
 
     def forward(self, images: Tensor) -> Tensor:
         scaling, *layers = self
-        width = layers[0].out_channels if layers and _applies(images) else 0
+        width = layers[0].out_channels if layers and _applies(images) and not layers[0]._forward_pre_hooks else 0
         assert isinstance(width, int)
         if width < CHANNEL_BLOCK or width * images[:, 0].numel() < MIN_ACTIVATIONS:
             return super().forward(images)

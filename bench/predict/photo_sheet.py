@@ -1,5 +1,7 @@
 """The picture of `predict --show`: each photo beside its heat map, with the prediction under them."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from PIL import Image, ImageOps
 from bench.predict.drawing import FAINT, INK, RIGHT, WRONG, fitted, save_page, write
 from bench.predict.grad_cam import heat_map
 from bench.predict.model import Model
+from bench.predict.occlusion import occlusion_map
 from bench.predict.predictions import UNKNOWN, Predictions, true_classes
 from bench.predict.torch_runtime import Classifier
 from bench.system.notation import percent
@@ -22,25 +25,31 @@ def draw_predictions(path: Path, model: Model, predictions: Predictions) -> None
     truths = true_classes(predictions)
     mistaken = (truths != UNKNOWN) & (truths != predictions.chosen)
     shown = choose_photos(mistaken, predictions.confidences)
-    classifier = Classifier(model.folder, model.description)
+    method, heat_of = _heat_maps(model)
     # "No crack" is nowhere in particular, so a model that looks for one thing always shows that thing.
     positive = model.positive if len(model.classes) == 2 else None
     panels = []
     for index in shown:
         item, chosen = predictions.inputs[index], predictions.chosen[index]
         photo = fitted(item.source(), SIDE, model.description)
-        heat = heat_map(classifier, model.pixels(item.source()), chosen if positive is None else positive)
+        heat = heat_of(model.pixels(item.source()), chosen if positive is None else positive)
         if positive is not None:
             heat *= np.sqrt(predictions.probabilities[index, positive])
         panel = _side_by_side(photo, _overlaid(photo, heat))
         _caption(panel, predictions, index, truths[index])
         panels.append(panel)
     subject = "the predicted class" if positive is None else model.classes[positive]
-    notes = [f"Each photo beside its Grad-CAM map: bright is evidence for {subject}."]
+    notes = [f"Each photo beside its {method} map: bright is evidence for {subject}."]
     if len(shown) < len(truths):
         order = "the most confident mistakes, then " * bool(mistaken.any())
         notes.append(f"{len(shown)} of {len(truths):,} images: {order}an even sample.")
     save_page(path, model.description, notes, panels, COLUMNS)
+
+
+def _heat_maps(model: Model) -> tuple[str, Callable[[np.ndarray, int], np.ndarray]]:
+    if model.description.blueprint.params.code_digest:
+        return "occlusion", partial(occlusion_map, model.runtime)
+    return "Grad-CAM", partial(heat_map, Classifier(model.folder, model.description))
 
 
 def choose_photos(mistaken: np.ndarray, confidences: np.ndarray) -> list[int]:

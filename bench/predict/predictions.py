@@ -10,14 +10,17 @@ import numpy as np
 from bench.data.inputs import Input
 from bench.data.preprocess import UnreadableImage
 from bench.data.samples import class_key
-from bench.predict.model import Model
+from bench.predict.runtime import Answers
+from bench.stats.calibration import decide
+from bench.stats.review import LEAST_MARGIN, margins
 from bench.store.model_folder import ModelDescription
-from bench.system.progress import Progress
 from bench.system.spreadsheet import write_csv
 
 FIRST_COLUMNS = ("path", "label", "confidence")
 UNKNOWN = -1
 
+Rows = tuple[list[str], Iterable[list[object]]]
+"""A header, and rows under it."""
 Skip = Callable[[str, UnreadableImage], None]
 """Told the name of each input that cannot be read, and why."""
 
@@ -29,6 +32,22 @@ class Predictions:
     """The readable ones. For tiles, the photo of each."""
     probabilities: np.ndarray
     chosen: np.ndarray
+    nearness: np.ndarray
+    """To the decision: the margin for review over each answer's own, so above 1 it is too near."""
+    strangeness: np.ndarray | None
+    """Above 1 an image is unfamiliar. None for a model of format version 1."""
+
+    @property
+    def unfamiliar(self) -> np.ndarray | None:
+        return None if self.strangeness is None else self.strangeness > 1
+
+    @property
+    def doubt(self) -> np.ndarray:
+        return self.nearness if self.strangeness is None else np.maximum(self.nearness, self.strangeness)
+
+    @property
+    def review(self) -> np.ndarray:
+        return self.doubt > 1
 
     @property
     def confidences(self) -> np.ndarray:
@@ -40,20 +59,15 @@ class Predictions:
             yield [item.name, self.classes[chosen], row[chosen], *row]
 
 
-def classify(
-    model: Model, inputs: Sequence[Input], threshold: float | None, progress: Progress, skip: Skip
+def judged(
+    description: ModelDescription, inputs: list[Input], answers: Answers, threshold: float | None
 ) -> Predictions:
-    readable: list[Input] = []
-    probabilities = np.empty((len(inputs), len(model.classes)), np.float32)
-    for done, (item, outcome) in enumerate(zip(inputs, model.each(inputs, Input.source), strict=True), 1):
-        if isinstance(outcome, UnreadableImage):
-            skip(item.name, outcome)
-        else:
-            probabilities[len(readable)] = outcome
-            readable.append(item)
-        progress("Classifying", done, len(inputs))
-    probabilities = probabilities[: len(readable)]
-    return Predictions(model.classes, readable, probabilities, model.choose(probabilities, threshold))
+    (probabilities, distances), screening = answers, description.screening
+    rule = description.positive_index, description.threshold if threshold is None else threshold
+    nearness = (screening.margin if screening else LEAST_MARGIN) / np.maximum(margins(probabilities, *rule), 1e-12)
+    strangeness = distances / screening.unfamiliar_above if screening and distances is not None else None
+    chosen = decide(probabilities, *rule)
+    return Predictions(list(description.classes), inputs, probabilities, chosen, nearness, strangeness)
 
 
 def true_classes(predictions: Predictions) -> np.ndarray:
@@ -69,18 +83,23 @@ def true_classes(predictions: Predictions) -> np.ndarray:
 
 
 def write_predictions(path: Path, description: ModelDescription, predictions: Predictions) -> None:
-    truths = true_classes(predictions)
-    if (truths == UNKNOWN).all():
-        write_rows(path, description, [], predictions.rows())
-        return
-    rows = (
-        [*row, None, None] if truth == UNKNOWN else [*row, predictions.classes[truth], truth == chosen]
-        for row, truth, chosen in zip(predictions.rows(), truths, predictions.chosen, strict=True)
-    )
-    write_rows(path, description, ["true_label", "correct"], rows)
+    write_csv(path, *prediction_rows(description, predictions))
 
 
-def write_rows(path: Path, description: ModelDescription, added: list[str], rows: Iterable[list[object]]) -> None:
+def prediction_rows(description: ModelDescription, predictions: Predictions) -> Rows:
+    truths, count = true_classes(predictions), len(predictions.chosen)
+    added: dict[str, Sequence[object]] = {}
+    if (truths != UNKNOWN).any():
+        pairs = list(zip(truths.tolist(), predictions.chosen.tolist(), strict=True))
+        added["true_label"] = [None if truth == UNKNOWN else predictions.classes[truth] for truth, _ in pairs]
+        added["correct"] = [None if truth == UNKNOWN else truth == chosen for truth, chosen in pairs]
+    added["unfamiliar"] = [None] * count if predictions.unfamiliar is None else predictions.unfamiliar.tolist()
+    added["review"] = predictions.review.tolist()
+    rows = ([*row, *more] for row, *more in zip(predictions.rows(), *added.values(), strict=True))
+    return with_header(description, list(added), rows)
+
+
+def with_header(description: ModelDescription, added: list[str], rows: Iterable[list[object]]) -> Rows:
     """`rows` are those of `Predictions.rows`, with the `added` columns after them."""
     note = {"model_trained_on": "generated images"} if description.generated_data else {}
     header = [
@@ -89,7 +108,7 @@ def write_rows(path: Path, description: ModelDescription, added: list[str], rows
         *added,
         *note,
     ]
-    write_csv(path, header, ([*row, *note.values()] for row in rows))
+    return header, ([*row, *note.values()] for row in rows)
 
 
 def _probability_columns(classes: list[str], others: set[str]) -> list[str]:

@@ -3,8 +3,9 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,15 +16,33 @@ from bench.system.errors import UserError
 ONNX_FILE = "model.onnx"
 ONNX_INPUT = "pixels"
 ONNX_OUTPUT = "probabilities"
+ONNX_UNFAMILIARITY = "unfamiliarity"
 LARGEST_BATCH = 256
+
+
+class Answers(NamedTuple):
+    probabilities: np.ndarray
+    """Calibrated, in float32."""
+    unfamiliarity: np.ndarray | None = None
+    """None for a model of format version 1."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Answers], classes: int) -> Answers:
+        """Of batches, or of single images."""
+        probabilities = np.vstack([np.empty((0, classes), np.float32), *(part.probabilities for part in parts)])
+        distances = [part.unfamiliarity for part in parts if part.unfamiliarity is not None]
+        return cls(probabilities, np.hstack(distances) if distances else None)
 
 
 class Runtime(Protocol):
     batch_pixels: int
     """The size of a batch that it runs well, as images × height × width."""
 
+    def answers(self, pixels: np.ndarray) -> Answers:
+        """Of uint8 N×H×W×C. Several threads may call it at once."""
+
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """uint8 N×H×W×C to calibrated float32 probabilities. Several threads may call it at once."""
+        return self.answers(pixels).probabilities
 
 
 def onnx_runtime_name() -> str:
@@ -36,26 +55,16 @@ def batch_size(runtime: Runtime, shape: Shape) -> int:
     return min(max(runtime.batch_pixels // math.prod(shape), 1), LARGEST_BATCH)
 
 
-def open_runtime(folder: Path, description: ModelDescription, device: str) -> Runtime:
-    on_processor = device in ("auto", "cpu")
-    if description.quantisation and not on_processor:
-        raise UserError(f"{folder} is an int8 model, for the processor: leave out --device, or export without --int8.")
-    if description.quantisation or (on_processor and (folder / ONNX_FILE).is_file()):
-        return OnnxRuntime(folder / ONNX_FILE, description)
-    from bench.predict.torch_runtime import TorchRuntime
-
-    return TorchRuntime(folder, description, device)
-
-
 def onnx_metadata(description: ModelDescription) -> dict[str, str]:
     """What a program needs beside the graph. Each value is JSON."""
     facts = description.model_dump(include={"classes", "positive", "threshold", "temperature", "generated_data"})
     facts |= description.preprocessing.model_dump(include={"size", "channels", "brightness"})
     facts["precision"] = description.precision
+    facts["unfamiliar_above"] = description.screening and description.screening.unfamiliar_above
     return {key: json.dumps(value, ensure_ascii=False) for key, value in facts.items()}
 
 
-class OnnxRuntime:
+class OnnxRuntime(Runtime):
     # Small enough for the activations to stay in a core's cache.
     batch_pixels = 16 * 64 * 64
 
@@ -68,7 +77,7 @@ class OnnxRuntime:
         # The caller runs one batch a core, which is faster than sharing each batch among the cores.
         options.intra_op_num_threads = 1
         remedy = "export the model again"
-        remedy += ", or delete this file to predict from the safetensors weights" * (not description.quantisation)
+        remedy += ", or delete this file to predict from the safetensors weights" * (not description.runs_only_in_onnx)
         try:
             self._session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Its errors have no common base class.
@@ -79,5 +88,5 @@ class OnnxRuntime:
         if any(stored.get(key) != expected[key] for key in ("classes", "temperature", "size", "channels", "precision")):
             raise UserError(f"{file} is not the model that the JSON beside it describes: {remedy}.")
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        return self._session.run([ONNX_OUTPUT], {ONNX_INPUT: pixels})[0]
+    def answers(self, pixels: np.ndarray) -> Answers:
+        return Answers(*self._session.run(None, {ONNX_INPUT: pixels}))

@@ -10,10 +10,12 @@ import numpy as np
 from bench.data.inputs import Input
 from bench.data.preprocess import UnreadableImage, open_upright
 from bench.predict.model import Model
-from bench.predict.predictions import Predictions, Skip, write_rows
+from bench.predict.predictions import Predictions, Skip, judged, with_header
+from bench.predict.runtime import Answers
 from bench.store.model_folder import ModelDescription
 from bench.system.errors import UserError
 from bench.system.progress import Progress
+from bench.system.spreadsheet import write_csv
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the upright photo."""
@@ -63,12 +65,12 @@ def classify_tiles(
             skip(photo.name, error)
             continue
         boxes = plan_tiles(image.size, tile)
-        probabilities = np.empty((len(boxes), len(model.classes)), np.float32)
-        for index, row in enumerate(model.each(boxes, image.crop)):
-            assert isinstance(row, np.ndarray)  # The photo is decoded already.
-            probabilities[index] = row
-            progress(f"Tiles of photo {number} of {len(photos)}", index + 1, len(boxes))
-        tiles = Predictions(model.classes, [photo] * len(boxes), probabilities, model.choose(probabilities, threshold))
+        answers: list[Answers] = []
+        for answer in model.each(boxes, image.crop):
+            assert isinstance(answer, Answers)  # The photo is decoded already.
+            answers.append(answer)
+            progress(f"Tiles of photo {number} of {len(photos)}", len(answers), len(boxes))
+        tiles = judged(model, [photo] * len(boxes), Answers.joined(answers, len(model.classes)), threshold)
         tiled.append(TiledPhoto(photo, image.size, boxes, tiles, _sought(model, tiles.chosen)))
     return tiled
 
@@ -88,4 +90,4 @@ def write_tiles(path: Path, description: ModelDescription, photos: Sequence[Tile
         for photo in photos
         for row, (left, top, right, bottom) in zip(photo.tiles.rows(), photo.boxes, strict=True)
     )
-    write_rows(path, description, ["x", "y", "width", "height"], rows)
+    write_csv(path, *with_header(description, ["x", "y", "width", "height"], rows))

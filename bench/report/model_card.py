@@ -7,6 +7,7 @@ from bench.export.agreement import BATCH_SIZES
 from bench.predict.drawing import GENERATED_MODEL
 from bench.report.markdown import escaped, markdown_grid
 from bench.report.predictions import int8_sentences, score_sentences, with_interval
+from bench.report.screening import what_review_buys
 from bench.report.speed import megabytes
 from bench.report.table import Cell, Column, Table
 from bench.stats.scores import Alarms
@@ -69,6 +70,7 @@ def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
     if test is None:
         return
     subject = "The int8 file" if description.quantisation else "These weights"
+    subject = "The sibling" if description.trained_on_test else subject
     yield (
         f"{subject} got {test.errors:,} of {test.images:,} test images wrong. "
         "Photos from another camera, place or light may score lower."
@@ -81,6 +83,8 @@ def _scores(description: ModelDescription, summary: Summary) -> Iterator[str]:
         ["Class", "Test images", "Precision", "Recall", "F1"],
         [[row.name, f"{row.images:,}", *map(percent, (row.precision, row.recall, row.f1))] for row in test.per_class],
     )
+    if description.screening and description.screening.test:
+        yield what_review_buys(description.screening.test)
     if description.trial != summary.best.trial:
         yield "This is not the study's winner. If it was chosen for its test score, that score is too high."
     stored = [entry for entry in summary.finalists if entry.trial == description.trial]
@@ -124,6 +128,8 @@ def _network(description: ModelDescription) -> Iterator[str]:
     if extractor := description.blueprint.params.extractor:
         rows.append(["Backbone", f"{extractor.backbone}, from timm"])
         rows.append(["Backbone's licence", description.backbone_licence or "not stated: ask its publisher"])
+    elif description.blueprint.params.code_digest:
+        rows.append(["Code", "its maker's own, which is not in this folder: `model.onnx` runs without it"])
     else:
         rows.append(["Backbone", "none: trained from scratch"])
     yield _table(["Property", "Value"], rows)
@@ -166,9 +172,15 @@ def _use(description: ModelDescription, difference: float) -> Iterator[str]:
         "the whole photo, turned upright and stretched to that shape. "
         f"The output `probabilities` is float32, batch × {len(description.classes)}."
     )
+    if screening := description.screening:
+        yield (
+            "The second output, `unfamiliarity`, has a number for each image. Above "
+            f"{exactly(screening.unfamiliar_above)} the image is unlike the training images, and its probabilities "
+            "say little."
+        )
     if brightness := description.preprocessing.brightness:
         yield "Float and 16-bit images are first scaled so that {:g} is 0 and {:g} is 255.".format(*brightness)
-    rival = "the same file on one image at a time" if description.quantisation else "torch"
+    rival = "the same file on one image at a time" if description.runs_only_in_onnx else "torch"
     yield (
         f"Before this folder was written, `example.py` and {rival} classified images of the study at batch sizes "
         f"{' and '.join(map(str, BATCH_SIZES))}. No probability differed by more than {difference:.1e}."

@@ -11,6 +11,7 @@ from bench.predict.drawing import GENERATED_MODEL
 from bench.predict.predictions import UNKNOWN, Predictions, true_classes
 from bench.predict.tiles import TiledPhoto, commonest_first
 from bench.report.catches import catches_in_full
+from bench.report.screening import review_reasons, screening_summary
 from bench.report.speed import megabytes
 from bench.stats.metrics import class_scores, tallies, wilson
 from bench.stats.scores import Interval
@@ -22,18 +23,24 @@ MOST_NAMED = 10
 
 def prediction_table(predictions: Predictions) -> Iterator[str]:
     classes, truths = predictions.classes, true_classes(predictions)
-    rows = [["path", "label", "confidence", "true class", "agree"]]
-    for item, chosen, confidence, truth in zip(
-        predictions.inputs, predictions.chosen, predictions.confidences, truths, strict=True
+    rows = [["path", "label", "confidence", "true class", "agree", "review"]]
+    for item, chosen, confidence, truth, reason in zip(
+        predictions.inputs,
+        predictions.chosen,
+        predictions.confidences,
+        truths,
+        review_reasons(predictions),
+        strict=True,
     ):
         verdict = ["", ""] if truth == UNKNOWN else [classes[truth], "yes" if truth == chosen else "NO"]
-        rows.append([item.name, classes[chosen], percent(confidence), *verdict])
-    columns = 3 if (truths == UNKNOWN).all() else 5
-    return _aligned([row[:columns] for row in rows], numeric={2})
+        rows.append([item.name, classes[chosen], percent(confidence), *verdict, reason])
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return _aligned(list(zip(*filled, strict=True)), numeric={2})
 
 
 def prediction_summary(predictions: Predictions) -> Iterator[str]:
     yield f"{counted(len(predictions.chosen), 'image')}: {_shares(predictions)}"
+    yield from screening_summary(predictions)
     truths = true_classes(predictions)
     known = truths != UNKNOWN
     yield from _unscored(
@@ -122,6 +129,11 @@ def score_sentences(description: ModelDescription) -> Iterator[str]:
     if test is None:
         yield "This model was not scored on a test set."
         return
+    if description.trained_on_test:
+        yield (
+            "This model was trained on the test images too, so it has no score of its own. The scores are those of its "
+            "sibling, the same network trained without them."
+        )
     if test.beats_guessing is False:
         yield "This model is not shown to beat guessing."
     if point and point.test:

@@ -11,6 +11,8 @@ from bench.config.spec import BALANCE, AimSpec
 from bench.data.subsets import Subsets
 from bench.search.watcher import Watcher
 from bench.stats.calibration import calibrate, softmax
+from bench.stats.familiarity import Familiarity
+from bench.stats.review import LEAST_MARGIN, margin_to_review
 from bench.stats.scores import OperatingPoint
 from bench.store.notes import Declined, Note, note
 from bench.store.records import Latency, Trial
@@ -43,6 +45,10 @@ class Candidate:
     """Its like's probabilities in the finals: repeats × the search's rows × classes."""
     operating_point: OperatingPoint | None = None
     """It belongs to these weights and this temperature."""
+    familiarity: Familiarity | None = None
+    """So does this."""
+    margin: float = LEAST_MARGIN
+    """An answer that is nearer to the decision is for review."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,7 @@ class Fitting:
         """`logits` are repeats × rows × classes, by networks that were not trained on those rows."""
         pooled, labels = np.concatenate(logits), np.tile(self.subsets.dataset.labels[rows], len(logits))
         model.temperature, _ = calibrate(pooled, labels)
+        model.margin = margin_to_review(softmax(pooled, model.temperature), labels)
         _, model.loss = calibrate(pooled, labels, BALANCE[self.aim.metric])
 
     def probabilities(self, model: Candidate, rows: np.ndarray, deadline: float = math.inf) -> Scored:
@@ -122,15 +129,32 @@ class Fitting:
             return Scored(rows, np.empty((0, len(self.data.classes)), np.float32))
         if extractor := params.frozen_extractor:
             rows = features.complete(features.extract(extractor, rows, exact=True, deadline=deadline))
-            inputs, parts = features.file(extractor, rows, exact=True), 1
+        logits, traits = self._outputs(model, rows)
+        distances = None
+        if model.familiarity:
+            traits = features.file(extractor, rows, exact=True).open()[rows] if extractor else traits
+            distances = model.familiarity.distances(traits)
+        return Scored(rows, softmax(logits, model.temperature), distances)
+
+    def traits(self, model: Candidate, rows: np.ndarray) -> np.ndarray:
+        """Of some of the search's images."""
+        if extractor := model.trial.params.frozen_extractor:
+            return self.features.file(extractor, rows).open()[rows]
+        return self._outputs(model, rows)[1]
+
+    def _outputs(self, model: Candidate, rows: np.ndarray) -> list[np.ndarray]:
+        params = model.trial.params
+        if params.frozen_extractor:
+            inputs, parts = self.features.file(params.frozen_extractor, rows, exact=True), 1
         else:
             inputs = self.subsets.dataset.pixels(params.shape, rows, self.watcher.progress)
             parts = max(1, min(self.dispatcher.pool.slots(), len(rows) // MIN_IMAGES_A_JOB))
         job = Predict(blueprint=self.data.blueprint(params), weights=model.weights, inputs=inputs, rows=rows)
         futures = [self.dispatcher.submit(replace(job, rows=part)) for part in np.array_split(rows, parts)]
-        return Scored(rows, softmax(np.concatenate(list(map(self.dispatcher.result, futures))), model.temperature))
+        return np.hsplit(np.concatenate(list(map(self.dispatcher.result, futures))), [len(self.data.classes)])
 
 
 class Scored(NamedTuple):
     rows: np.ndarray
     probabilities: np.ndarray
+    unfamiliarity: np.ndarray | None = None

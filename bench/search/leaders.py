@@ -1,9 +1,11 @@
 """The best trial of each architecture, among those that the user's limits allow."""
 
 import math
-from collections import Counter
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
+from bench.config.params import Params
 from bench.config.spec import AimSpec
 from bench.store.records import Trial
 
@@ -15,6 +17,8 @@ class Leaders:
     def __init__(self, aim: AimSpec, trials: Iterable[Trial] = ()) -> None:
         self.aim = aim
         self._best: dict[str, Trial] = {}
+        self._cells: dict[str, dict[Params, list[Trial]]] = defaultdict(dict)
+        """Of a grid, by architecture."""
         self.ended: Counter[str] = Counter()
         for trial in trials:
             self.observe(trial)
@@ -25,7 +29,16 @@ class Leaders:
         self.ended[trial.params.family] += 1
         if self.allows(trial):
             architecture = trial.params.architecture
-            self._best[architecture] = min(self._best.get(architecture, trial), trial, key=_order)
+            rivals = [self._best.get(architecture, trial), trial]
+            if trial.repeat is not None:
+                self._cells[architecture].setdefault(trial.params, []).append(trial)
+                rivals = [one for repeats in self._cells[architecture].values() for one in repeats]
+            self._best[architecture] = min(rivals, key=self._order)
+
+    def _order(self, trial: Trial) -> tuple[float, float, int]:
+        """A grid's cell stands by its mean, not by its luckiest seed."""
+        repeats = self._cells.get(trial.params.architecture, {}).get(trial.params, [trial])
+        return statistics.fmean(one.loss for one in repeats), trial.loss, trial.number
 
     def allows(self, trial: Trial) -> bool:
         return (
@@ -35,11 +48,11 @@ class Leaders:
         )
 
     def ranked(self) -> list[Trial]:
-        return sorted(self._best.values(), key=_order)
+        return sorted(self._best.values(), key=self._order)
 
     def best(self, is_wanted: Callable[[str], bool] = bool) -> Trial | None:
         """Among the families that are wanted."""
-        return min((one for one in self._best.values() if is_wanted(one.params.family)), key=_order, default=None)
+        return min((one for one in self._best.values() if is_wanted(one.params.family)), key=self._order, default=None)
 
 
 def busy_latency(trial: Trial) -> float:
@@ -53,7 +66,3 @@ def is_too_slow(trial: Trial, aim: AimSpec) -> bool:
 def is_settled(trial: Trial, aim: AimSpec) -> bool:
     """Whether starting it again would end the same way."""
     return trial.state != "cut_off" and (is_too_slow(trial, aim) or not trial.was_too_slow)
-
-
-def _order(trial: Trial) -> tuple[float, int]:
-    return trial.loss, trial.number

@@ -1,11 +1,15 @@
-"""`--only`: trains exactly the rows of a table."""
+"""Trains exactly the given rows: those of the table of `--only`, or a grid's."""
 
 import time
+from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
 
 from bench.config.params import Params
-from bench.config.space import Space
+from bench.config.space import Domain, Space, Value, ends_or_choices
 from bench.config.spec import AimSpec
 from bench.config.validation import require_known_keys, validated
 from bench.data.readers.delimited import read_rows
@@ -20,12 +24,20 @@ from bench.store.records import Trial
 from bench.system.errors import UserError
 
 
+class Row(NamedTuple):
+    params: Params
+    repeat: int | None = None
+    """Of a grid's cell."""
+
+
 def read_listed(file: Path, spaces: dict[str, Space], family: str) -> list[Params]:
     """What the table leaves out is the study file's fixed value, or its first start's."""
     if not file.is_file():
         raise UserError(f"There is no file {file}: --only takes a CSV whose columns are parameter names.")
     rows = [(line, cells, [cell.lower().replace(" ", "_") for cell in cells]) for line, cells in read_rows(file)]
     fields, naming = Params.all_fields(), {kind.naming_field: name for name, kind in Params.types.items()}
+    arguments = {name: space.domains[name] for space in spaces.values() for name in space.arguments}
+    fields = fields | arguments
     top = next((i for i, (_, _, keys) in enumerate(rows) if keys & fields.keys()), None)
     if top is None or top == len(rows) - 1:
         raise UserError(f"{file} needs a header of parameter names, such as conv_layers,epochs, and a row a trial.")
@@ -45,36 +57,54 @@ def read_listed(file: Path, spaces: dict[str, Space], family: str) -> list[Param
         own = values.get("family") or next((naming[key] for key in values if key in naming), family)
         require_known_keys([own], spaces, f"{where}, family")
         kind = Params.types[own]
-        values = {key: cell for key, cell in values.items() if key in kind.model_fields}
-        listed.append(validated(kind, spaces[own].snap({}) | spaces[own].listed | values, where))
+        given = {
+            key: _typed(cell, arguments[key], where) for key, cell in values.items() if key in spaces[own].arguments
+        }
+        merged = spaces[own].snap({}) | spaces[own].listed | values | given
+        extra = {key: merged[key] for key in spaces[own].arguments}
+        known = {key: value for key, value in merged.items() if key in kind.model_fields}
+        listed.append(validated(kind, known, where).changed(**extra))
     return listed
 
 
-def untrained_rows(listed: list[Params], trials: list[Trial], aim: AimSpec) -> list[tuple[int, Params]]:
-    waiting = list(enumerate(listed))
+def _typed(cell: str, domain: Domain, where: str) -> Value:
+    """Like the values that the study file gives that argument."""
+    try:
+        return TypeAdapter(type(ends_or_choices(domain)[-1])).validate_python(cell)
+    except ValidationError:
+        raise UserError(f"{where}: {cell} is not like that column's values in the study file.") from None
+
+
+def untrained_rows(listed: list[Row], trials: list[Trial], aim: AimSpec) -> list[tuple[int, Row]]:
+    numbers: dict[Row, list[int]] = defaultdict(list)
+    for number, row in enumerate(listed):
+        numbers[row].append(number)
     for trial in trials:
-        if is_settled(trial, aim) and (same := [item for item in waiting if item[1] == trial.params]):
-            waiting.remove(min(same, key=lambda item: item[0] != trial.number))
-    return waiting
+        if is_settled(trial, aim) and not trial.baseline and (same := numbers.get(Row(trial.params, trial.repeat))):
+            same.remove(trial.number if trial.number in same else same[0])
+    return sorted((number, row) for row, own in numbers.items() for number in own)
 
 
-def train_listed(runner: TrialRunner, fitting: Fitting, costs: Costs, listed: list[Params]) -> None:
-    """A trial's number is its row's. The longest go first, so that the workers end together."""
-    for params in listed:
+def prepare_listed(fitting: Fitting, costs: Costs, listed: list[Row]) -> None:
+    for params in dict.fromkeys(row.params for row in listed):
         fitting.prepare(params)
         if (count := costs.parameter_count(params)) > MAX_PARAMETERS:
             raise UserError(f"{params.architecture} has {count:,} parameters, above the limit of {MAX_PARAMETERS:,}.")
+
+
+def train_listed(runner: TrialRunner, fitting: Fitting, costs: Costs, listed: list[Row], holds_finals: bool) -> None:
+    """A trial's number is its row's. Within a repeat the longest go first, so that the workers end together."""
     store, end = runner.store, costs.budget.deadline
-    taken = {trial.number for trial in store.trials}
-    waiting = sorted(untrained_rows(listed, store.trials, fitting.aim), key=lambda item: costs.trial(item[1]))
+    taken, waiting = {trial.number for trial in store.trials}, untrained_rows(listed, store.trials, fitting.aim)
+    waiting.sort(key=lambda item: (-(item[1].repeat or 0), costs.trial(item[1].params)))
     store.reserve_numbers(len(listed))
     while runner.running or (waiting and time.time() < end and not store.is_out_of_space):
         if costs.budget.uses_clock:
             ordered = candidates(costs, fitting.aim, runner.leaders.ranked(), None)
-            end = costs.budget.deadline - costs.planner.reserve(costs.quotes(ordered[:1]), holds_finals=False)
+            end = costs.budget.deadline - costs.planner.reserve(costs.quotes(ordered), holds_finals)
         while waiting and fitting.dispatcher.has_room and time.time() < end and not store.is_out_of_space:
-            row, params = waiting.pop()
-            runner.start(params, None if row in taken else row, deadline=end)
+            number, row = waiting.pop()
+            runner.start(row.params, None if number in taken else number, repeat=row.repeat, deadline=end)
         runner.collect()
     if store.is_out_of_space:
         raise store.space_error()

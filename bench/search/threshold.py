@@ -26,7 +26,7 @@ def set_threshold(fitting: Fitting, model: Candidate) -> None:
 
 
 def point_for_recall(subsets: Subsets, scored: Scored, min_recall: float) -> OperatingPoint:
-    dataset, (rows, probabilities) = subsets.dataset, scored
+    dataset, rows, probabilities = subsets.dataset, scored.rows, scored.probabilities
     confidences, is_positive = probabilities[:, subsets.positive], dataset.labels[rows] == subsets.positive
     groups = len(np.unique(dataset.groups[rows[is_positive]]))
     threshold = threshold_for_recall(confidences, is_positive, min_recall, groups)

@@ -29,6 +29,7 @@ class Running(NamedTuple):
     started: float
     allowance: float | None = None
     promoted_from: int | None = None
+    repeat: int | None = None
 
 
 class TrialRunner:
@@ -54,12 +55,14 @@ class TrialRunner:
         number: int | None = None,
         allowance: float | None = None,
         parent: Trial | None = None,
+        repeat: int | None = None,
         **task: Any,
     ) -> int:
         """A promoted trial has its `parent`'s seed, so it ends the same with or without the parent's checkpoint."""
         fitting, rows, leader = self._fitting, self._fitting.subsets, self.leaders.best()
         number = self.store.new_number() if number is None else number
-        seed = parent.seed if parent else derive_seed(rows.seed, "trial", number)
+        seed = derive_seed(rows.seed, "trial", number) if repeat is None else derive_seed(rows.seed, "repeat", repeat)
+        seed = parent.seed if parent else seed
         if parent and parent.params.with_rounds(params.rounds) == params and parent.number in self._checkpoints:
             task["resume"] = self._checkpoints.pop(parent.number)[1]
         job = replace(
@@ -71,7 +74,7 @@ class TrialRunner:
         show = partial(fitting.watcher.training, number, params.architecture)
         show(0, params.rounds)
         future = fitting.dispatcher.submit(job, lambda epoch: show(epoch.number, params.rounds))
-        self.running[future] = Running(number, job, time.time(), allowance, parent.number if parent else None)
+        self.running[future] = Running(number, job, time.time(), allowance, parent.number if parent else None, repeat)
         return number
 
     def collect(self) -> list[Trial]:
@@ -103,10 +106,12 @@ class TrialRunner:
             outcome, timing = future.result().outcome, future.result().timing
             result = {"history": outcome.history, "scores": outcome.scores, "timing": timing}
             result |= {"state": outcome.state, "error": outcome.error}
+            if run.repeat is not None and outcome.state == "complete":
+                result["predicted"] = outcome.logits.argmax(axis=1).tolist()
         except JobFailed as error:
             result = {"state": "failed", "error": str(error)}
         result |= {"seed": run.job.task.seed, "train_images": len(run.job.task.train.rows), "baseline": baseline}
-        result |= {"allowance": run.allowance, "promoted_from": run.promoted_from}
+        result |= {"allowance": run.allowance, "promoted_from": run.promoted_from, "repeat": run.repeat}
         count = self._costs.parameter_count(params)
         return Trial(
             number=run.number, params=params, parameter_count=count, started=run.started, ended=time.time(), **result

@@ -83,3 +83,14 @@ class OperatingPoint(Threshold):
     """What the same weights would do at other thresholds."""
     on_own_weights: bool = False
     """Format version 1 set the threshold on the networks of the finals, and took test scores without it."""
+
+
+class Reviewed(Frozen):
+    """What looking at the marked test images would buy. Shares are those of the whole test split."""
+
+    share: float
+    unfamiliar_share: float
+    accuracy_of_the_rest: Interval | None
+    """None if all are marked."""
+    errors_caught: int
+    errors: int

@@ -96,6 +96,8 @@ class Manifest(Frozen):
             for name in sorted(domains.keys() | new.spaces.get(family, {}).keys()):
                 old, changed = domains.get(name), new.spaces.get(family, {}).get(name)
                 if old is None or changed is None or not widens(old, changed):
+                    if name == "code":
+                        return f"the code of {ends_or_choices(domains['build'])[0]} has changed"
                     values = (_shown(domain and ends_or_choices(domain)) for domain in (old, changed))
                     return f"{family}'s {name} was {' and is now '.join(values)}, and only a range may widen"
         return None

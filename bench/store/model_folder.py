@@ -7,7 +7,7 @@ from typing import Literal
 from bench.config.params import Blueprint, Shape
 from bench.config.spec import Metric
 from bench.config.validation import Frozen
-from bench.stats.scores import OperatingPoint, TestResult
+from bench.stats.scores import OperatingPoint, Reviewed, TestResult
 from bench.store.records import Latency
 from bench.system.errors import UserError, require_known_format
 
@@ -51,6 +51,16 @@ class Quantisation(Frozen):
         return f"{self.validation_images:,} validation {'and training ' * bool(self.lent)}images"
 
 
+class Screening(Frozen):
+    """Which images a person should see."""
+
+    unfamiliar_above: float = 1.0
+    """Of the graph's second output."""
+    margin: float
+    """An answer that is nearer to the decision than this, in log odds."""
+    test: Reviewed | None = None
+
+
 class ModelDescription(Frozen):
     format_version: int = MODEL_FORMAT
     architecture: str
@@ -79,6 +89,18 @@ class ModelDescription(Frozen):
     """How `threshold` was chosen, and what it catches."""
     quantisation: Quantisation | None = None
     """When set, the model is its int8 ONNX file: `latency`, `test` and `threshold` are that file's."""
+    screening: Screening | None = None
+    """None in format version 1, whose graph has no second output."""
+    trained_on_test: bool = False
+    """Then `test` is that of its sibling, which was not."""
+
+    @property
+    def positive_index(self) -> int | None:
+        return None if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def runs_only_in_onnx(self) -> bool:
+        return bool(self.quantisation or self.blueprint.params.code_digest)
 
     @property
     def precision(self) -> str:

@@ -64,6 +64,10 @@ class Trial(Frozen):
     """The core-seconds of its rung in the search."""
     promoted_from: int | None = None
     """The briefer trial that earned it."""
+    repeat: int | None = None
+    """In a grid. Every cell's has the same seed."""
+    predicted: list[int] | None = None
+    """In a grid, the class that it gave each validation image."""
 
     @property
     def counts(self) -> bool:

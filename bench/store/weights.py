@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from bench.stats.familiarity import Familiarity
 from bench.store.model_folder import WEIGHTS_FILE
 from bench.system.errors import UserError
 
 Weights = dict[str, np.ndarray]
 FEWEST_BYTES_BORROWED = 10**6
 """For less than this, a folder is better left whole."""
-_BORROWED = "borrowed"
+_BORROWED, _FAMILIARITY = "borrowed", "familiarity."
 
 
 class FinalistWeights:
@@ -61,6 +62,20 @@ def _borrow(folder: Path, trial: int, names: list[str], checksum: int) -> Weight
         f"{folder} shares its backbone with {lender}, which is missing or has changed: a finalist works only in its "
         "study's folder, and `export --trial` writes one that can be moved."
     )
+
+
+def with_familiarity(network: bytes, familiarity: Familiarity | None) -> bytes:
+    if familiarity is None:
+        return network
+    own = {_FAMILIARITY + name: np.ascontiguousarray(values) for name, values in familiarity._asdict().items()}
+    return safetensors.numpy.save(safetensors.numpy.load(network) | own)
+
+
+def split_familiarity(weights: Weights) -> tuple[Weights, Familiarity | None]:
+    """The network's own, and what tells unfamiliar images. Format version 1 has none of that."""
+    network = dict(weights)
+    parts = [network.pop(_FAMILIARITY + name) for name in Familiarity._fields if _FAMILIARITY + name in weights]
+    return network, Familiarity(*parts) if len(parts) == len(Familiarity._fields) else None
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -14,6 +14,7 @@ from bench.export import benchmark
 from bench.export.agreement import EXAMPLE_SOURCE, check_agreement
 from bench.export.onnx_file import add_onnx
 from bench.export.ownership import check_export_target, seal_export
+from bench.predict.runtime import ONNX_FILE
 from bench.report.model_card import CARD_FILE, model_card
 from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
 from bench.store.study_folder import StudyFolder, locked
@@ -30,7 +31,7 @@ class Export:
     folder: Path
     description: ModelDescription
     difference: float
-    """The largest between ONNX's and torch's probabilities; in int8, between a batch's and its images' own."""
+    """The largest that the check of the export found between two probabilities."""
     is_winner: bool
 
 
@@ -40,13 +41,17 @@ def export_model(
     *,
     pick: str | int = "best",
     int8: bool = False,
+    all_data: bool = False,
     results: str | os.PathLike[str] = DEFAULT_RESULTS,
     progress: Progress = no_progress,
 ) -> Export:
     """`pick` is "best", "fastest" or a trial's number. One without kept weights is trained and scored again.
 
     With `int8`, the ONNX file is in 8 bits and is scored as such, or refused if it loses more than the tolerance.
+    With `all_data`, it is trained again on the test images too, and its scores are those of the model that was not.
     """
+    if int8 and all_data:
+        raise UserError("An int8 file must be tested, and --all-data leaves no test images: give one of the two.")
     source = StudyFolder.existing(Path(results), study)
     summary = source.read_summary()
     # Release 0.1.0 could be stopped between writing the two.
@@ -62,7 +67,7 @@ def export_model(
     trial, lacks_last_fit = _picked_trial(summary, pick), pick == "fastest" and summary.fastest_lacks_last_fit
     kept = None if lacks_last_fit else _kept_weights(source, trial)
     # The lock comes first, since taking it clears away unfinished folders in the study's.
-    with locked(source) if int8 or not kept else nullcontext(), atomic_folder(target) as folder:
+    with locked(source) if int8 or all_data or not kept else nullcontext(), atomic_folder(target) as folder:
         if int8:
             from bench.study.int8 import Int8Export
 
@@ -74,6 +79,10 @@ def export_model(
 
             last_fit_on = summary.best.test.trained_on if lacks_last_fit and summary.best.test else None
             trained = retrain(source, trial, folder, progress, last_fit_on, tested=not int8)
+        if all_data:
+            from bench.study.retrain import train_on_all_data
+
+            train_on_all_data(source, folder, progress)
         description = read_description(folder)
         _add_onnx_and_scripts(folder, progress)
         progress("Checking ONNX against torch", 0, 0)
@@ -113,10 +122,13 @@ def _kept_weights(source: StudyFolder, trial: int) -> Path | None:
 def _copy_model(kept: Path, into: Path) -> None:
     shutil.copyfile(kept / DESCRIPTION_FILE, into / DESCRIPTION_FILE)
     (into / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(read_weights(kept)))
+    if read_description(kept).runs_only_in_onnx:
+        shutil.copyfile(kept / ONNX_FILE, into / ONNX_FILE)
 
 
 def _add_onnx_and_scripts(folder: Path, progress: Progress) -> None:
     progress("Converting to ONNX", 0, 0)
-    add_onnx(folder)
+    if not read_description(folder).runs_only_in_onnx:
+        add_onnx(folder)
     for script in (EXAMPLE_SOURCE, Path(preprocess.__file__), Path(benchmark.__file__)):
         shutil.copyfile(script, folder / script.name)

@@ -167,6 +167,7 @@ def new_manifest(
             "the test share": chosen.test,
             "--metric": aim.metric,
             "--positive": aim.positive,
+            "--sampler": "grid" if options.is_grid(spec) else None,
             ONLY_TABLE: f"{len(listed)} rows ({rows})" if listed else None,
         },
         aim=aim,

@@ -11,10 +11,11 @@ import onnx
 from bench.data.subsets import NO_ROWS, Subsets
 from bench.export.benchmark import PROCESSOR, SECONDS, processor_name, start_onnx, time_calls
 from bench.export.int8_file import in_int8
-from bench.predict.runtime import ONNX_FILE, OnnxRuntime, batch_size, onnx_metadata, onnx_runtime_name
+from bench.predict.runtime import ONNX_FILE, Answers, OnnxRuntime, batch_size, onnx_metadata, onnx_runtime_name
 from bench.search.fitting import Candidate, Scored
 from bench.search.judging import finals_judge, result_on_test
 from bench.search.scoring import answers_on_test, images_of_test
+from bench.search.screening import tested_screening
 from bench.search.threshold import point_for_recall, tested_point
 from bench.stats.calibration import decide
 from bench.store.manifest import Manifest, count_test_use, read_split
@@ -47,7 +48,8 @@ class Int8Export:
         held_out = self._held_out(exact, retrained)
         trained_on = retrained.trained_on if retrained else exact.test.trained_on if exact.test else 0
         validation = self._validation_rows(trained_on, retrained)
-        exact_score = self._score(exact, self._run(folder, exact, validation, "Validating in float32"))
+        exactly = self._run(folder, exact, validation, "Validating in float32")
+        exact_score = self._score(exact, exactly)
         exact_latency = _latency(folder, exact)
 
         self._progress("Quantising", 0, 0)
@@ -67,8 +69,14 @@ class Int8Export:
             scored = self._run(folder, model, held_out, "Setting the threshold in int8")
             point = point_for_recall(subsets, scored, exact.operating_point.min_recall)
             model = _save(folder, graph, model.changed(threshold=point.threshold, operating_point=point))
-        record = record.changed(score=self._score(model, self._run(folder, model, validation, "Validating in int8")))
+        roughly = self._run(folder, model, validation, "Validating in int8")
+        record = record.changed(score=self._score(model, roughly))
         _require_small_loss(model, record)
+        if model.screening and exactly.unfamiliarity is not None and roughly.unfamiliarity is not None:
+            # Rounding moves all distances, and the limit moves with the far ones.
+            before, after = (float(np.quantile(one, 0.9)) for one in (exactly.unfamiliarity, roughly.unfamiliarity))
+            screening = model.screening.changed(unfamiliar_above=after / before if before > 0 else 1.0)
+            model = _save(folder, graph, model.changed(screening=screening))
 
         count_test_use(self._study)
         scored = self._run(folder, model, subsets.split.test, "Scoring on the test split")
@@ -79,6 +87,7 @@ class Int8Export:
             test=result_on_test(data, aim, images_of_test(subsets), tested),
             operating_point=tested_point(subsets, model.operating_point, scored),
             latency=_latency(folder, model),
+            screening=model.screening and tested_screening(subsets, model.screening, scored, model.threshold),
         )
         write_description(folder, model)
         return model
@@ -113,14 +122,14 @@ class Int8Export:
         runtime, shape = OnnxRuntime(folder / ONNX_FILE, model), model.preprocessing.shape
         pixels = self._subsets.dataset.pixels(shape, rows, self._progress).open()
 
-        def classify(batch: Sequence[int]) -> list[np.ndarray]:
-            return list(runtime(pixels[np.array(batch)]))
+        def classify(batch: Sequence[int]) -> list[Answers]:
+            return [runtime.answers(pixels[np.array(batch)])]
 
-        probabilities = np.empty((len(rows), len(model.classes)), np.float32)
-        for done, row in enumerate(map_batches(classify, rows.tolist(), batch_size(runtime, shape))):
-            probabilities[done] = row
-            self._progress(activity, done + 1, len(rows))
-        return Scored(rows, probabilities)
+        batches: list[Answers] = []
+        for answers in map_batches(classify, rows.tolist(), size := batch_size(runtime, shape)):
+            batches.append(answers)
+            self._progress(activity, min(len(rows), len(batches) * size), len(rows))
+        return Scored(rows, *Answers.joined(batches, len(model.classes)))
 
     def _score(self, model: ModelDescription, scored: Scored) -> float:
         dataset = self._subsets.dataset

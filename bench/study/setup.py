@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bench.config.grid import axes, cells, grid_spaces
 from bench.config.options import Options
 from bench.config.params import Params
 from bench.config.space import Space
@@ -23,7 +24,8 @@ from bench.schedule.policy import POLICY
 from bench.schedule.prices import Prices
 from bench.schedule.sample import search_images
 from bench.search.fitting import Fitting
-from bench.search.listed import read_listed
+from bench.search.grid import Grid
+from bench.search.listed import Row, read_listed
 from bench.search.pilot import run_pilot
 from bench.search.watcher import Watcher
 from bench.store.manifest import Manifest, as_when_stored, read_sides, read_split, write_split
@@ -33,6 +35,7 @@ from bench.store.study_folder import StudyFolder
 from bench.store.summary import Run
 from bench.store.trials import read_trials
 from bench.study import inputs
+from bench.study.own_code import keep_code, with_code
 from bench.system.errors import UserError
 from bench.workers.features import Features
 from bench.workers.jobs import Hardware
@@ -54,7 +57,9 @@ class OpenStudy:
     """As the last run left it."""
     stored: list[Trial]
     spaces: dict[str, Space]
-    listed: list[Params] | None
+    listed: list[Row] | None
+    """Of `--only` or the grid, in place of a search."""
+    grid: Grid | None
     inherited: list[Params]
     fitting: Fitting
     costs: Costs
@@ -67,6 +72,12 @@ def open_study(
 ) -> OpenStudy:
     """Writes nothing unless all is well."""
     families = (options.family,) if options.family else spec.families
+    spec, is_grid = with_code(replace(spec, **options.sampling())), options.is_grid(spec)
+    if is_grid:
+        _require_plain_grid(options)
+        families = tuple(one.family for one in grid_spaces([spec.spaces[name] for name in families], spec.repeats))
+    elif options.repeats:
+        raise UserError("--repeats is the seeds of a grid's cells: add --sampler grid, or leave it out.")
     earlier, stored = _stored(folder)
     if earlier:
         spec = replace(spec, spaces={family: earlier.with_its_defaults(one) for family, one in spec.spaces.items()})
@@ -77,7 +88,7 @@ def open_study(
 
     data, before = options.data_spec(spec), time.time()
     downloads = [(download.url, download.checksum) for download in data.download]
-    path = locate_data(spec.file.stem, data.path, downloads, data.generator, watcher.progress)
+    path = locate_data(data.shared_with or spec.file.stem, data.path, downloads, data.generator, watcher.progress)
     # A download happens once and at the network's pace, so the clock stands still for it.
     started += time.time() - before if downloads else 0
     deadline = started + (options.seconds(spec) or math.inf)
@@ -93,7 +104,10 @@ def open_study(
         for line in ["The images are generated, not photos."] * generated + audit_lines(dataset.audit):
             watcher.say(line)
 
-    spaces = {family: inputs.fitted_space(space, dataset) for family, space in spec.spaces.items()}
+    spaces = {
+        family: space.shaped_like(dataset.native_size) if is_grid else inputs.fitted_space(space, dataset)
+        for family, space in spec.spaces.items()
+    }
     aim = inputs.resolve_positive(options.aim(spec), options, dataset, split)
     shape = Params.of(spaces[families[0]].snap({})).shape.within(max(dataset.native_size))
     summary = inputs.describe_data(dataset, split, shape, generated, watcher.progress)
@@ -103,7 +117,9 @@ def open_study(
     run = inputs.describe_run(options, program, hardware, pool.slots())
     budget = Budget.plan(deadline, options.trials, run.workers)
     images = len(split.train), len(split.validation)
-    images = images if listed else (min(images[0], POLICY.least_images), min(images[1], POLICY.least_images // 2))
+    images = (
+        images if listed or is_grid else (min(images[0], POLICY.least_images), min(images[1], POLICY.least_images // 2))
+    )
     manifest = inputs.new_manifest(options, spec, aim, summary, spaces, listed, images, run)
     if earlier:
         earlier.require_continued_by(manifest, trains_the_same=all(trial.params in (listed or []) for trial in stored))
@@ -113,8 +129,13 @@ def open_study(
     costs = replace(costs, spaces=spaces, halves=spec.pruning)
     for trial in [trial for trial in stored if not trial.params.extractor][-TRIALS_FOR_PRICES:]:
         costs.learn(trial)
-    if not listed:
-        new = [family for family in families if all(one.baseline or one.params.family != family for one in stored)]
+    new = [family for family in families if all(one.baseline or one.params.family != family for one in stored)]
+    rows, grid = [Row(params) for params in listed] if listed else None, None
+    if is_grid:
+        manifest = _piloted(manifest, fitting, costs, [spaces[one] for one in new if "flips" not in spaces[one].stated])
+        grid = _grid([spaces[family] for family in families], manifest, spec.repeats)
+        rows = grid.rows
+    elif not listed:
         manifest = _piloted(manifest, fitting, costs, [spaces[family] for family in new])
         images = search_images(costs, may_lend=data.validation == DataSpec.model_fields["validation"].default)
         if earlier:
@@ -134,11 +155,12 @@ def open_study(
         manifest = manifest.changed(test_uses=test_uses if shares_test else 0)
         manifest.write(folder)
         write_split(folder, split, dataset)
+    keep_code(spec, folder)
     for family, values in manifest.piloted.items():
         watcher.note(note("piloted", family=family, settings=", ".join(f"{k} = {v}" for k, v in values.items())))
     _announce(watcher, costs.subsets, run, hardware, data.limit)
     return OpenStudy(
-        options, spec, folder, manifest, earlier, stored, spaces, listed, inherited, fitting, costs, started
+        options, spec, folder, manifest, earlier, stored, spaces, rows, grid, inherited, fitting, costs, started
     )
 
 
@@ -152,6 +174,19 @@ def equip(
     prices = Prices.starting_on(hardware, budget)
     costs = Costs(subsets, manifest.data, features, pool, budget, prices, hardware.name, spaces, manifest.spent)
     return Fitting(subsets, manifest.data, manifest.aim, features, dispatcher, watcher), costs
+
+
+def _require_plain_grid(options: Options) -> None:
+    if options.trials or options.from_study:
+        option = "--trials" if options.trials else "--from"
+        raise UserError(f"A grid trains exactly its own cells: leave out {option}, or give another --sampler.")
+
+
+def _grid(spaces: list[Space], manifest: Manifest, repeats: int) -> Grid:
+    own = [cell for space in spaces for cell in cells(space, manifest.piloted.get(space.family, {}))]
+    return Grid(
+        list(dict.fromkeys(own)), repeats, list(dict.fromkeys(name for space in spaces for name in axes(space)))
+    )
 
 
 def _piloted(manifest: Manifest, fitting: Fitting, costs: Costs, spaces: list[Space]) -> Manifest:

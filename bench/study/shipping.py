@@ -1,7 +1,5 @@
 """Tests the chosen models, and writes their folders and the pictures that the report shows."""
 
-import base64
-import io
 import shutil
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -13,7 +11,7 @@ from PIL import Image
 from bench.config.params import Shape
 from bench.config.space import Space
 from bench.data.dataset import Dataset
-from bench.data.grid import as_picture, picture_shape
+from bench.data.grid import as_jpeg, as_picture, picture_shape
 from bench.data.subsets import Subsets
 from bench.predict.runtime import ONNX_FILE
 from bench.report.notes import words
@@ -21,8 +19,16 @@ from bench.schedule.costs import Costs
 from bench.search.fitting import Candidate, Fitting, Scored
 from bench.search.judging import result_on_test
 from bench.search.scoring import contender, images_of_test, score_on_test
+from bench.search.screening import set_familiarity, tested_screening
 from bench.store.manifest import Manifest
-from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, Preprocessing, write_model
+from bench.store.model_folder import (
+    DESCRIPTION_FILE,
+    WEIGHTS_FILE,
+    ModelDescription,
+    Preprocessing,
+    Screening,
+    write_model,
+)
 from bench.store.notes import note
 from bench.store.outcome import Contender, Images, Outcome, Tested
 from bench.store.study_folder import StudyFolder
@@ -49,39 +55,65 @@ def ship(
     into: StudyFolder,
 ) -> Outcome:
     """Fills an empty folder. The first model is the winner."""
-    subsets, params = fitting.subsets, models[0].trial.params
-    examples = subsets.dataset.pixels(params.shape, subsets.train[:ONNX_EXAMPLES]).open()[subsets.train[:ONNX_EXAMPLES]]
-    # This is slow, so it is started before the test and runs beside it.
-    untested = describe(costs, manifest, models[0], None)
-    onnx = assemble(fitting, models[0], partial(ConvertToOnnx, description=untested, examples=examples))
+    subsets = fitting.subsets
+    for model in models:
+        set_familiarity(fitting, model)
+    # This is slow, so it is started before the test and runs beside it. A user's own network runs in no other form.
+    converted = [model for model in models if model is models[0] or model.trial.params.code_digest]
+    graphs = {model.trial.number: convert(fitting, costs, manifest, model) for model in converted}
     scored = score_on_test(fitting, costs, models)
     weights = [assemble(fitting, model) for model in models]
     contenders = [contender(costs, manifest.aim, *pair) for pair in zip(models, scored, strict=True)]
     write_atomically(into.pictures, _pictures(subsets, manifest, scored[0], contenders[0].test).model_dump_json())
     shared = FinalistWeights()
-    for model, scores, whole in zip(models, contenders, weights, strict=True):
+    for model, scores, own, whole in zip(models, contenders, scored, weights, strict=True):
         (home := into.kept_model(number := model.trial.number)).mkdir(parents=True)
         stored = shared.to_store(number, fitting.dispatcher.result(whole))
-        write_model(home, describe(costs, manifest, model, scores), stored)
+        write_model(home, describe(costs, manifest, model, scores, own), stored)
         if model.operating_point:
             np.save(into.seen(number), model.seen)
     into.best.mkdir()
     winner = into.kept_model(models[0].trial.number)
     shutil.copyfile(winner / DESCRIPTION_FILE, into.best / DESCRIPTION_FILE)
     link_or_copy(winner / WEIGHTS_FILE, into.best / WEIGHTS_FILE)
-    try:
-        (into.best / ONNX_FILE).write_bytes(fitting.dispatcher.result(onnx))
-    except (UserError, JobFailed) as error:
-        fitting.watcher.note(note("no_onnx", error=str(error)))
+    for model in converted:
+        homes = [into.best] * (model is models[0]) + [into.kept_model(model.trial.number)] * bool(
+            model.trial.params.code_digest
+        )
+        try:
+            for home in homes:
+                (home / ONNX_FILE).write_bytes(fitting.dispatcher.result(graphs[model.trial.number]))
+        except (UserError, JobFailed) as error:
+            if model.trial.params.code_digest:
+                raise _untraceable(model, error) from error
+            fitting.watcher.note(note("no_onnx", error=str(error)))
     test, point = images_of_test(subsets), contenders[0].operating_point
     return Outcome(
         contenders=contenders, finals=finals, test=test, operating_point=point, notes=[*fitting.watcher.notes]
     )
 
 
-def describe(costs: Costs, manifest: Manifest, model: Candidate, scores: Contender | None) -> ModelDescription:
+def _untraceable(model: Candidate, error: Exception) -> UserError:
+    return UserError(
+        f"'{model.trial.params.architecture}' cannot be exported ({error}). Its forward pass must do the same for "
+        "every image and batch size, with nothing random. The trials are stored: mend it, and use --name NEW --from."
+    )
+
+
+def convert(fitting: Fitting, costs: Costs, manifest: Manifest, model: Candidate) -> Future[bytes]:
+    """To the bytes of model.onnx."""
+    rows = fitting.subsets.train[:ONNX_EXAMPLES]
+    examples = fitting.subsets.dataset.pixels(model.trial.params.shape, rows).open()[rows]
+    untested = describe(costs, manifest, model)
+    return assemble(fitting, model, partial(ConvertToOnnx, description=untested, examples=examples))
+
+
+def describe(
+    costs: Costs, manifest: Manifest, model: Candidate, scores: Contender | None = None, scored: Scored | None = None
+) -> ModelDescription:
     params, data, point = model.trial.params, manifest.data, (scores or model).operating_point
     size = params.shape.height if params.shape.height == params.shape.width else params.shape
+    screening, threshold = Screening(margin=model.margin), point.threshold if point else None
     return ModelDescription(
         architecture=params.architecture,
         blueprint=data.blueprint(params),
@@ -91,7 +123,7 @@ def describe(costs: Costs, manifest: Manifest, model: Candidate, scores: Contend
         ),
         temperature=model.temperature,
         positive=manifest.aim.positive,
-        threshold=point.threshold if point else None,
+        threshold=threshold,
         study=manifest.name,
         trial=model.trial.number,
         training=words(model.training),
@@ -104,13 +136,15 @@ def describe(costs: Costs, manifest: Manifest, model: Candidate, scores: Contend
         metric=manifest.aim.metric,
         test=result_on_test(data, manifest.aim, images_of_test(costs.subsets), scores.test) if scores else None,
         operating_point=point,
+        screening=tested_screening(costs.subsets, screening, scored, threshold) if scored else screening,
     )
 
 
 def assemble(fitting: Fitting, model: Candidate, job: Callable[..., Assemble] = Assemble) -> Future[bytes]:
     """The weights of the whole network, unless `job` makes something else of them."""
     blueprint, backbone = fitting.data.blueprint(model.trial.params), fitting.features.checkpoint(model.trial.params)
-    return fitting.dispatcher.submit(job(blueprint=blueprint, weights=model.weights, backbone=backbone))
+    order = job(blueprint=blueprint, weights=model.weights, backbone=backbone, familiarity=model.familiarity)
+    return fitting.dispatcher.submit(order)
 
 
 def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Tested) -> Pictures:
@@ -124,7 +158,7 @@ def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Test
     rows = np.concatenate([samples, scored.rows[wrong]])
     searched = [shape for family, domains in manifest.spaces.items() for shape in shapes_of(Space(family, domains))]
     pictures = [
-        Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=_jpeg(picture))
+        Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=as_jpeg(picture))
         for row, picture in zip(rows, _thumbnails(dataset, rows, searched), strict=True)
     ]
     mistakes = [
@@ -144,9 +178,3 @@ def _thumbnails(dataset: Dataset, rows: np.ndarray, searched: list[Shape]) -> li
     else:
         images = dataset.thumbnails(rows, wanted)
     return [as_picture(pixels).resize((wanted.width, wanted.height)) for pixels in images]
-
-
-def _jpeg(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=85)
-    return base64.b64encode(file.getvalue()).decode()

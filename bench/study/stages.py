@@ -18,9 +18,10 @@ from bench.search.coordinator import Search
 from bench.search.fitting import Fitting
 from bench.search.incumbent import WinnerStays, fetch_features, find_incumbent, follows_aim
 from bench.search.leaders import Leaders, busy_latency, is_too_slow
-from bench.search.listed import train_listed, untrained_rows
+from bench.search.listed import prepare_listed, train_listed, untrained_rows
 from bench.search.trials import TrialRunner
 from bench.search.watcher import Watcher
+from bench.store.grid import GridRecord
 from bench.store.manifest import count_test_use
 from bench.store.model_folder import read_description
 from bench.store.notes import note
@@ -56,7 +57,7 @@ def run_stages(study: OpenStudy, mirror: Mirror, on_trial: Callable[[Trial], Non
         with publishing(folder.path) as staged:
             stored = _stored_outcome(folder, watcher)
             outcome = _settled(study, runner, stored) or _search_and_ship(study, runner, stored, StudyFolder(staged))
-            entries = [] if study.listed else list(map(baselines.plan, study.spec.baselines))
+            entries = [] if study.options.only else list(map(baselines.plan, study.spec.baselines))
             summary = _write_results(study, store.trials, outcome, entries, StudyFolder(staged))
         # From here on the winner is published, and MLflow is to have the same one even after Ctrl-C.
         try:
@@ -120,10 +121,13 @@ def _settled(study: OpenStudy, runner: TrialRunner, stored: Outcome | None) -> O
 def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | None, staged: StudyFolder) -> Outcome:
     fitting, costs, folder = study.fitting, study.costs, study.folder
     write_atomically(folder.study_file, study.spec.file.read_bytes())
-    incumbent = None if study.listed else find_incumbent(folder, study.stored, stored, fitting.aim, costs.device)
+    incumbent = None if study.options.only else find_incumbent(folder, study.stored, stored, fitting.aim, costs.device)
     _search(study, runner, incumbent.trial if incumbent else None)
+    if study.grid:
+        study.grid.record(fitting, runner.store.trials, GridRecord.read(folder)).write(staged)
     try:
-        models, finals = conclude(runner, fitting, costs, folder, not study.listed, incumbent, study.spec.committee)
+        holds_finals = not study.options.only
+        models, finals = conclude(runner, fitting, costs, folder, holds_finals, incumbent, study.spec.committee)
     except WinnerStays as error:
         stays, has_news = note("winner_stays", error.reason), len(runner.store.trials) > len(study.stored)
         if not (
@@ -148,7 +152,11 @@ def _search(study: OpenStudy, runner: TrialRunner, incumbent: Trial | None) -> N
     fitting.watcher.searching(study.stored, fitting.aim.metric, costs.budget.deadline + CLOSING_SECONDS, target)
     start_up, cheapest = time.time() - study.started, math.inf
     if study.listed:
-        train_listed(runner, fitting, costs, study.listed)
+        prepare_listed(fitting, costs, study.listed)
+        if study.grid:
+            waiting = [row for _, row in untrained_rows(study.listed, study.stored, fitting.aim)]
+            fitting.watcher.say(study.grid.cost_in_words(fitting, costs, waiting))
+        train_listed(runner, fitting, costs, study.listed, holds_finals=bool(study.grid))
     else:
         if incumbent and (extractor := incumbent.params.extractor):
             fetch_features(fitting, extractor, costs.budget.deadline)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.training.settings import NetworkParams
+from bench.training.settings import TrainingParams
 
 
-def augment(images: Tensor, params: NetworkParams) -> Tensor:
+def augment(images: Tensor, params: TrainingParams) -> Tensor:
     """Each image gets its own flip, turn, shear, zoom and shift through one resampling, then its own brightness."""
     if not params.is_augmented:
         return images

@@ -92,7 +92,8 @@ class Device:
         return torch.contiguous_format if self.where.type == "mps" else torch.channels_last
 
     def place[Module: torch.nn.Module](self, model: Module) -> Module:
-        return model.to(self.where, memory_format=self.layout)  # type: ignore[call-overload]
+        """In its own `layout`, if it needs one."""
+        return model.to(self.where, memory_format=getattr(model, "layout", None) or self.layout)  # type: ignore[call-overload]
 
     def lay_out(self, batch: torch.Tensor) -> torch.Tensor:
         """Images in the layout of the weights. Features have none."""

@@ -22,13 +22,13 @@ from bench.training.batches import Batches, outputs
 from bench.training.device import Device
 from bench.training.optimiser import Optimiser
 from bench.training.schedule import Schedule
-from bench.training.settings import NetworkParams
+from bench.training.settings import TrainingParams
 from bench.training.task import Checkpoint, Fitted, Task, steps_an_epoch
 
 
 def train(
     model: nn.Module,
-    params: NetworkParams,
+    params: TrainingParams,
     inputs: RowSource,
     task: Task,
     device: Device,

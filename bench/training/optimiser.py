@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from bench.training.settings import NetworkParams
+from bench.training.settings import TrainingParams
 
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 MUON_RATE = 20.0
@@ -20,7 +20,7 @@ NEWTON_SCHULZ_STEPS, NEWTON_SCHULZ = 3, (3.4445, -4.775, 2.0315)
 class Optimiser:
     """No `torch.optim.Optimizer`: the first of those imports the compiler, which takes each worker over a second."""
 
-    def __init__(self, model: nn.Module, params: NetworkParams) -> None:
+    def __init__(self, model: nn.Module, params: TrainingParams) -> None:
         self.filters = _normalised_filters(model) if params.optimiser == "muon" else []
         rest = [one for one in model.parameters() if not any(one is taken for taken in self.filters)]
         matrices, vectors = [one for one in rest if one.dim() > 1], [one for one in rest if one.dim() <= 1]

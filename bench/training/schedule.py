@@ -3,7 +3,7 @@
 import math
 
 from bench.stats.scores import Scores
-from bench.training.settings import NetworkParams
+from bench.training.settings import TrainingParams
 
 WARM_UP_SHARE = 0.2
 WARM_UP_STEPS = 8
@@ -11,7 +11,7 @@ WARM_UP_STEPS = 8
 
 
 class Schedule:
-    def __init__(self, params: NetworkParams) -> None:
+    def __init__(self, params: TrainingParams) -> None:
         self._params = params
         self._rate = params.learning_rate
         self._best = -math.inf

@@ -1,4 +1,4 @@
-"""The parameters of any network that ends in dense layers and is trained by the loop."""
+"""The parameters of the training loop, and of any network that it trains which ends in dense layers."""
 
 from typing import Literal
 
@@ -9,22 +9,14 @@ from bench.config.params import Params
 AUGMENTATIONS = {"flips", "rotation", "shear", "zoom", "shift", "brightness"}
 
 
-class NetworkParams(Params):
-    """The defaults are a plain network with no training tricks, so a recipe states only what it adds."""
+class TrainingParams(Params):
+    """The defaults are plain, with no training tricks, so a recipe states only what it adds."""
 
     rounds_field = "epochs"
 
-    dense_layers: int = Field(0, ge=0, le=8)
-    layer_size: int = Field(32, ge=1, le=8192)
     learning_rate: float = Field(1e-3, gt=0)
     epochs: int = Field(10, ge=1, le=10_000)
-
-    dense_size: int = Field(0, ge=0, le=8192)
-    """0 is `last_width`."""
-    dense_growth: float = Field(1.0, ge=0.1, le=4)
-    normalisation: Literal["none", "batch"] = "none"
     batch_size: int = Field(32, ge=2, le=16_384)
-    dropout: float = Field(0.0, ge=0, lt=1)
     weight_decay: float = Field(0.0, ge=0)
     label_smoothing: float = Field(0.0, ge=0, lt=1)
 
@@ -48,6 +40,20 @@ class NetworkParams(Params):
     brightness: float = Field(0.0, ge=0, lt=1)
 
     @property
+    def is_augmented(self) -> bool:
+        return self.flips != "none" or any((self.rotation, self.shear, self.zoom, self.shift, self.brightness))
+
+
+class NetworkParams(TrainingParams):
+    dense_layers: int = Field(0, ge=0, le=8)
+    layer_size: int = Field(32, ge=1, le=8192)
+    dense_size: int = Field(0, ge=0, le=8192)
+    """0 is `last_width`."""
+    dense_growth: float = Field(1.0, ge=0.1, le=4)
+    normalisation: Literal["none", "batch"] = "none"
+    dropout: float = Field(0.0, ge=0, lt=1)
+
+    @property
     def last_width(self) -> int:
         """Before the dense layers."""
         return self.layer_size
@@ -56,10 +62,6 @@ class NetworkParams(Params):
     def dense_widths(self) -> list[int]:
         first = self.dense_size or self.last_width
         return [max(1, round(first * self.dense_growth**layer)) for layer in range(self.dense_layers)]
-
-    @property
-    def is_augmented(self) -> bool:
-        return self.flips != "none" or any((self.rotation, self.shear, self.zoom, self.shift, self.brightness))
 
     def named(self, *body: str) -> str:
         dense = [f"dense {'-'.join(map(str, self.dense_widths))}"] * (self.dense_layers > 0)

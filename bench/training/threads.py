@@ -10,7 +10,7 @@ from torch import nn
 from bench.system.array_file import RowSource
 from bench.training.device import Device
 from bench.training.loop import train
-from bench.training.settings import NetworkParams
+from bench.training.settings import TrainingParams
 from bench.training.task import Rows, Task
 
 SECONDS_A_TRY = 0.2
@@ -18,7 +18,7 @@ BATCHES_A_TRY = 16
 
 
 def quickest_threads(
-    model: nn.Module, params: NetworkParams, inputs: RowSource, task: Task, device: Device, most: int
+    model: nn.Module, params: TrainingParams, inputs: RowSource, task: Task, device: Device, most: int
 ) -> int:
     """Threads wait for each other at every operation, so with another program on one core they are slower than one."""
     few = slice(BATCHES_A_TRY * params.batch_size)

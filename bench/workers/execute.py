@@ -10,12 +10,14 @@ import numpy as np
 import safetensors.torch
 import torch
 from threadpoolctl import threadpool_limits
-from torch import nn
+from torch import Tensor, nn
 
 from bench.config.params import Blueprint, Extractor
 from bench.families import FAMILIES, backbones
-from bench.families.network import Builder
+from bench.families.network import Builder, Network
 from bench.store.records import Epoch, Latency, Timing
+from bench.store.weights import with_familiarity
+from bench.system import user_code
 from bench.system.array_file import ArrayFile, RowSource
 from bench.system.errors import UserError
 from bench.training.batches import Batches, outputs
@@ -40,7 +42,7 @@ class Worker:
         # NumPy's own threads would compete with the other workers.
         threadpool_limits(1, "blas")
         self._wanted = device, precision, slot
-        self._latencies: dict[tuple[str, int, int], float] = {}
+        self._latencies: dict[tuple[str, str | None], float] = {}
         self._timed: dict[Extractor, Shipped] = {}
 
     def run(
@@ -51,11 +53,13 @@ class Worker:
         try:
             self._device.make_repeatable()
             torch.set_num_threads(job.threads)
+            if job.code:
+                user_code.remember(job.code)
             return self._run(job)
         except UserError as error:
             return UserError(str(error))
-        except Exception as error:
-            failure = JobFailed(" ".join(f"{type(error).__name__}: {error}".split())[:300])
+        except (Exception, SystemExit) as error:
+            failure = JobFailed(" ".join(user_code.located(error).split())[:400])
         vars(self).pop("_extraction", None)
         # The device may be what failed.
         with suppress(Exception):
@@ -141,7 +145,10 @@ class Worker:
             extractor = job.blueprint.params.extractor
             model = builder.whole(job.blueprint, extractor and backbones.build_extractor(extractor))
         model.load_state_dict(safetensors.torch.load(job.weights))
-        return outputs(device.place(model), Batches(inputs, job.rows, device), device)
+        device.place(model)
+        return outputs(
+            _WithTraits(model) if isinstance(model, Network) else model, Batches(inputs, job.rows, device), device
+        )
 
     @_run.register
     def _measure(self, job: jobs.MeasureLatency) -> Latency:
@@ -171,6 +178,7 @@ class Worker:
             network = _builder(job.blueprint).whole(job.blueprint, self._extraction.placed(job, extractor))
             network.head.load_state_dict(safetensors.torch.load(weights))
             weights = _builder(job.blueprint).save(network)
+        weights = with_familiarity(weights, job.familiarity)
         if not isinstance(job, jobs.ConvertToOnnx):
             return weights
         from bench.export.onnx_file import checked_onnx
@@ -185,7 +193,7 @@ class Worker:
     def _trial_latency(self, job: jobs.Train) -> float:
         """In milliseconds. It takes a conversion, so each architecture's is remembered."""
         blueprint, builder = job.blueprint, _builder(job.blueprint)
-        key = blueprint.params.architecture, blueprint.channels, blueprint.classes
+        key = blueprint.params.architecture, blueprint.params.code_digest
         if key not in self._latencies:
             if job.features:
                 width = self._open(job.features).shape[1]
@@ -193,6 +201,15 @@ class Worker:
             else:
                 self._latencies[key] = time_whole(builder.build(blueprint), blueprint, BRIEF_PATIENCE).seconds
         return 1000 * self._latencies[key] + job.extractor_latency_ms
+
+
+class _WithTraits(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat(self.network.logits_and_traits(images), dim=1)
 
 
 def _builder(blueprint: Blueprint) -> Builder:

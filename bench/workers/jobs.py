@@ -8,9 +8,11 @@ import numpy as np
 
 from bench.config.params import Blueprint, Extractor, Shape
 from bench.config.validation import Frozen
+from bench.stats.familiarity import Familiarity
 from bench.store.model_folder import ModelDescription
 from bench.store.records import Timing
 from bench.system.array_file import ArrayFile
+from bench.system.user_code import Code
 from bench.training.task import Fitted, Task
 
 
@@ -72,6 +74,8 @@ class Job:
     threads: int = 1
     backbone: ArrayFile | None = None
     """The published checkpoint, of the extractor."""
+    code: Code | None = None
+    """The user's own, which builds its network. The dispatcher adds it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +140,7 @@ class Trained:
 
 @dataclass(frozen=True, kw_only=True)
 class Predict(Job):
-    """Gives float32 logits. `inputs` are exact features over a frozen backbone, else pixels."""
+    """Gives float32 logits with the traits beside them. Over a frozen backbone, those are its `inputs`, not pixels."""
 
     blueprint: Blueprint
     weights: bytes
@@ -153,10 +157,11 @@ class MeasureLatency(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class Assemble(Job):
-    """Gives the safetensors of the whole network, from those that `Train` gave."""
+    """Gives the safetensors of the whole model, from those that `Train` gave."""
 
     blueprint: Blueprint
     weights: bytes
+    familiarity: Familiarity | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,11 @@ import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from bench.store.records import Epoch
+from bench.system import user_code
 from bench.workers.jobs import Hardware, Job
 
 POLL_SECONDS = 0.2
@@ -75,6 +76,8 @@ class Dispatcher:
         return not (self._queued or self._running)
 
     def submit(self, job: Job, on_epoch: Callable[[Epoch], None] | None = None) -> Future:
+        if (blueprint := getattr(job, "blueprint", None)) and (digest := blueprint.params.code_digest):
+            job = replace(job, code=user_code.known(digest))
         order = _Order(job, Future(), on_epoch)
         self._queued.append(order)
         self._fill()

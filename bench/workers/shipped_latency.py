@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from bench.config.params import Blueprint, Extractor
 from bench.export.onnx_file import classifier_graph
 from bench.families.network import Network
 from bench.predict.runtime import ONNX_INPUT, onnx_runtime_name
+from bench.predict.torch_runtime import Answering
+from bench.stats.familiarity import Familiarity
 from bench.training.batches import as_images
 from bench.training.device import Device
 from bench.training.latency import median_seconds, torch_seconds
@@ -32,21 +34,14 @@ class Shipped(NamedTuple):
         return Shipped(self.seconds + other.seconds, self.size + other.size)
 
 
-class _Probabilities(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, values: Tensor) -> Tensor:
-        return torch.softmax(self.network(as_images(values) if values.dim() == 4 else values), dim=1)
-
-
 def time_whole(network: Network, blueprint: Blueprint, patience: float) -> Shipped:
-    return _time(network, np.zeros((1, *blueprint.params.shape, blueprint.channels), np.uint8), patience)
+    """A user's own network must have an ONNX form: its model folder has no other way to run."""
+    one = np.zeros((1, *blueprint.params.shape, blueprint.channels), np.uint8)
+    return _time(network, one, patience, needs_graph=bool(blueprint.params.code_digest))
 
 
-def time_head(head: nn.Module, features: int, patience: float) -> Shipped:
-    return _time(head, np.zeros((1, features), np.float32), patience)
+def time_head(head: nn.Sequential, features: int, patience: float) -> Shipped:
+    return _time(Network(nn.Identity(), nn.Identity(), head), np.zeros((1, features), np.float32), patience)
 
 
 def time_extractor(graph: BackboneGraph, extractor: Extractor, channels: int, patience: float) -> Shipped:
@@ -57,11 +52,16 @@ def time_extractor(graph: BackboneGraph, extractor: Extractor, channels: int, pa
     return Shipped(seconds, 4 * graph.anatomy.parameters(extractor) + sum(node.ByteSize() for node in cut.graph.node))
 
 
-def _time(network: nn.Module, one: np.ndarray, patience: float) -> Shipped:
+def _time(network: Network, one: np.ndarray, patience: float, needs_graph: bool = False) -> Shipped:
     """A network with no ONNX form is run by torch, as `predict` then does."""
-    model, example = _Probabilities(network).eval(), torch.from_numpy(one)
+    example = torch.from_numpy(one)
+    with torch.no_grad():
+        _, traits = network.eval().logits_and_traits(as_images(example) if one.ndim == 4 else example)
+    # Equal tensors would be stored once, so these differ from a fresh network's zeros and ones.
+    blank = Familiarity.blank(traits.shape[1])
+    model = Answering(network, blank._replace(centre=blank.centre + 0.5, scale=blank.scale + 0.5))
     size = sum(weight.nbytes for weight in model.state_dict().values())
-    with suppress(torch.onnx.OnnxExporterError):
+    with suppress(*[torch.onnx.OnnxExporterError] * (not needs_graph)):
         if size < MOST_BYTES_OF_A_GRAPH:
             graph = classifier_graph(model, one.shape[1:], example.dtype)
             run = partial(open_session(graph).run, None, {ONNX_INPUT: one})

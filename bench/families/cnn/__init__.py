@@ -1,9 +1,6 @@
 """The `cnn` family: conv layers, then dense layers, trained from scratch."""
 
 import math
-import statistics
-from dataclasses import replace
-from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,13 +8,10 @@ import safetensors.numpy
 from pydantic import Field
 
 from bench.config.params import MOST_MEMBERS, Blueprint, Params
-from bench.config.space import Range, Space, Values, contains, is_searched
-from bench.families.family import Size, TrainedByLoop, Work, head_size
+from bench.families.family import Size, Work, head_size
+from bench.families.from_scratch import FromScratch
 from bench.training.settings import NetworkParams
 from bench.training.task import steps_an_epoch
-
-HARMLESS = 0.7
-"""A flip is, if a pilot keeps this share of its gain over guessing."""
 
 
 class Conv(NamedTuple):
@@ -84,9 +78,8 @@ class CnnParams(NetworkParams):
         return convs, 2 * channels if self.pooling_head == "mean_max" else channels
 
 
-class Cnn(TrainedByLoop):
-    # Heads on features are cheap and soon exhausted, so this family has most of the time.
-    name, label, params, share = "cnn", "from scratch", CnnParams, 1.0
+class Cnn(FromScratch):
+    name, label, params = "cnn", "from scratch", CnnParams
 
     def size(self, blueprint: Blueprint, features: int) -> Size:
         params: Any = blueprint.params
@@ -112,34 +105,6 @@ class Cnn(TrainedByLoop):
         from bench.families.cnn.network import CnnBuilder
 
         return CnnBuilder()
-
-    def fit_space(self, space: Space, largest_size: int) -> Space:
-        """It gains nothing from enlarged images, so larger choices become the images' own size."""
-        sizes = space.domains["image_size"]
-        if isinstance(sizes, Range) or len(sizes) < 2:
-            return space
-        fitting = tuple(dict.fromkeys(min(int(size), max(4, largest_size)) for size in sizes))
-        return replace(space, domains=space.domains | {"image_size": fitting})
-
-    def pilot(self, space: Space) -> Params:
-        return Params.of(space.snap({})).changed(flips="none", patience=0, schedule="cool_down")
-
-    def has_open_questions(self, space: Space) -> bool:
-        return is_searched(space.domains.get("flips", ()))
-
-    def settled_by(self, space: Space, kept_when_flipped: list[dict[str, float]]) -> Values:
-        """The most flips that do no harm. Trials could not tell: they are brief, and flips pay off late."""
-        if not (kept_when_flipped and self.has_open_questions(space)):
-            return {}
-        kept = {flips: statistics.mean(one[flips] for one in kept_when_flipped) for flips in kept_when_flipped[0]}
-        # Turning upside down is what "both" adds, and it may be harmless where mirroring is not.
-        harmless = [
-            "none",
-            *["vertical"] * (kept["both"] >= HARMLESS),
-            *takewhile(lambda flips: kept[flips] >= HARMLESS, kept),
-        ]
-        allowed = [flips for flips in harmless if contains(space.domains["flips"], flips)]
-        return {"flips": allowed[-1]} if allowed else {}
 
     def committee(self, params: CnnParams, members: int) -> Params:
         return params.changed(members=members)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.config.params import Blueprint
-from bench.families.network import Builder, Network, Standardise, dense_head
+from bench.families.network import Builder, LearntFromScratch, Network, Standardise, dense_head
 from bench.families.one_dnn import ConvStack
 
 # A short training gives BatchNorm few steps: at torch's 0.1 its statistics lag, and good trials look bad.
@@ -18,7 +18,7 @@ class MeanAndMax(nn.Module):
         return torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
 
 
-class Mirrored(Network):
+class Mirrored(LearntFromScratch):
     def forward(self, images: Tensor) -> Tensor:
         logits = super().forward(images)
         return logits if self.training else (logits + super().forward(images.flip(3))) / 2
@@ -76,7 +76,7 @@ class CnnBuilder(Builder):
         poolings = {"max": nn.AdaptiveMaxPool2d(1), "average": nn.AdaptiveAvgPool2d(1), "mean_max": MeanAndMax()}
         if convs and params.pooling_head in poolings:
             pool.insert(0, poolings[params.pooling_head])
-        network = (Mirrored if params.is_mirrored else Network)(
+        network = (Mirrored if params.is_mirrored else LearntFromScratch)(
             ConvStack(*layers), pool, dense_head(blueprint, features)
         )
         if params.initialisation == "glorot":

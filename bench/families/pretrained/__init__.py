@@ -8,7 +8,7 @@ from pydantic import Field
 from bench.config.params import Blueprint, Extractor, Params, Shape
 from bench.config.space import Space, Values, contains, every_value
 from bench.families.family import Size, TrainedByLoop, Work, head_size
-from bench.training.settings import AUGMENTATIONS, NetworkParams
+from bench.training.settings import AUGMENTATIONS, NetworkParams, TrainingParams
 
 PASSES_TO_TRAIN = 8
 """A step in torch, in forward passes in ONNX Runtime."""
@@ -76,7 +76,7 @@ class Pretrained(TrainedByLoop):
         params: Any = blueprint.params
         return head_size(params, features, blueprint.classes)
 
-    def work(self, params: NetworkParams, size: Size, train: int, validation: int) -> Work:
+    def work(self, params: TrainingParams, size: Size, train: int, validation: int) -> Work:
         if params.is_refinement:
             return Work(backbone_passes=params.epochs * (PASSES_TO_TRAIN * train + 2 * validation))
         if params.is_closed_form:
@@ -125,5 +125,5 @@ class Pretrained(TrainedByLoop):
         is_meant = changes.get("backbone") == (frozen["backbone"] if frozen["backbone"] in named else None)
         return Params.of(frozen | flips | changes | {"fine_tune": True}) if is_meant else None
 
-    def gains_from_more_rounds(self, params: NetworkParams) -> bool:
+    def gains_from_more_rounds(self, params: TrainingParams) -> bool:
         return params.is_refinement and super().gains_from_more_rounds(params)
