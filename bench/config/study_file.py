@@ -104,7 +104,7 @@ def _with_custom(document: _Document, tables: dict[str, Table], custom: object) 
     [family] = _with_arguments(Params.types)
     if not (callable(custom) or isinstance(custom, dict)):
         raise UserError(f"custom = {custom!r}: give a function that returns a torch module, or a dict like [{family}].")
-    given: Table = custom if isinstance(custom, dict) else {Params.types[family].naming_field: custom}
+    given: Table = custom if isinstance(custom, dict) else {str(Params.types[family].naming_field): custom}
     families = document.families and [*document.families, family]
     return document.changed(families=families), tables | {family: tables.get(family, {}) | given}
 

@@ -70,7 +70,7 @@ def classify_tiles(
             assert isinstance(answer, Answers)  # The photo is decoded already.
             answers.append(answer)
             progress(f"Tiles of photo {number} of {len(photos)}", len(answers), len(boxes))
-        tiles = judged(model, [photo] * len(boxes), Answers.joined(answers, len(model.classes)), threshold)
+        tiles = judged(model.description, [photo] * len(boxes), Answers.joined(answers, len(model.classes)), threshold)
         tiled.append(TiledPhoto(photo, image.size, boxes, tiles, _sought(model, tiles.chosen)))
     return tiled
 

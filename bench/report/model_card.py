@@ -129,7 +129,7 @@ def _network(description: ModelDescription) -> Iterator[str]:
         rows.append(["Backbone", f"{extractor.backbone}, from timm"])
         rows.append(["Backbone's licence", description.backbone_licence or "not stated: ask its publisher"])
     elif description.blueprint.params.code_digest:
-        rows.append(["Code", "its maker's own, which is not in this folder: `model.onnx` runs without it"])
+        rows.append(["Code", "its maker's own, which is not in this folder: model.onnx runs without it"])
     else:
         rows.append(["Backbone", "none: trained from scratch"])
     yield _table(["Property", "Value"], rows)

@@ -1,11 +1,14 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
 import bench
 from bench.cli import main
+from bench.data.inputs import list_inputs
 from bench.report.answer import headline
 from bench.store.study_folder import StudyFolder
+from tests.model_folders import draw_photo, write_test_model
 from tests.report.made_up import make_study, store_study
 
 pytestmark = pytest.mark.slow
@@ -60,3 +63,23 @@ def test_long_names_and_many_classes_fit_a_phone(browser, tmp_path, count):
     assert open_on_a_phone(browser, folders[0].report).locator(".samples figure").count() == count
     main(["report", "--study", *names, "--results", str(tmp_path)])
     assert open_on_a_phone(browser, tmp_path / "comparison.html").locator("table").count() == 2
+
+
+def test_labels_picked_on_the_review_page_are_read_as_data(browser, tmp_path):
+    model, photos = write_test_model(tmp_path / "model", onnx=True), tmp_path / "photos"
+    photos.mkdir()
+    shades = {"sure.png": 0, "near.png": 110, '=<b>"nearest", é.png': 127, "far.png": 140}
+    for name, shade in shades.items():
+        draw_photo((10, 10), size=(16, 16), shade=shade).save(photos / name)
+    main(["predict", str(model), str(photos), "--review", str(tmp_path / "review.html")])
+    page = open_on_a_phone(browser, tmp_path / "review.html")
+    cards = page.locator(".queue figure")
+    assert cards.count() == 3 and '=<b>"nearest"' in cards.first.inner_text()
+    cards.nth(0).locator("button[value=spot]").click()
+    cards.nth(1).locator("input").fill("=stain")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "labels.csv")
+    assert "'=stain" in (tmp_path / "labels.csv").read_text(encoding="utf-8")
+    labels = {Path(one.name).name: one.label_hints[0] for one in list_inputs([tmp_path / "labels.csv"])}
+    assert labels == {'=<b>"nearest", é.png': "spot", "far.png": "=stain"}

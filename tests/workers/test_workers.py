@@ -19,6 +19,7 @@ from bench.training.task import Rows, Task
 from bench.workers.jobs import DescribeHardware, Train
 from bench.workers.pool import Dispatcher, JobFailed, NodeLost, WorkerLost
 from tests.studies import run_program
+from tests.study.test_own_network import own_study
 
 
 @pytest.fixture
@@ -141,6 +142,16 @@ def test_a_study_promotes_holds_finals_and_ships(study, workers):
     summary = study.run(trials=8, **workers)
     assert summary.run.workers == 2 and summary.finals and any(t.promoted_from is not None for t in study.trials())
     assert len({trial.params for trial in study.trials()}) == 8
+    assert summary.best.test.accuracy.value > 0.8
+
+
+@pytest.mark.slow
+def test_a_grid_of_ones_own_network_runs_on_nodes_that_lack_its_file(tmp_path, stripes, cluster):
+    study = own_study(tmp_path, stripes)
+    study.file.write_text('sampler = "grid"\nrepeats = 1\n' + study.file.read_text())
+    summary = study.run(workers=2, ray=cluster.address)
+    assert sorted(trial.state for trial in study.trials()) == ["complete", "complete", "failed"]
+    assert [trial for trial in study.trials() if "nets.py, line 6" in (trial.error or "")]
     assert summary.best.test.accuracy.value > 0.8
 
 
