@@ -1,6 +1,7 @@
 """The user's code in a study: loaded before the first trial, and kept so that a trial can be trained again."""
 
 import pickle
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,8 +38,11 @@ def recall_code(params: Params, folder: StudyFolder) -> None:
         try:
             user_code.remember(user_code.Code(*pickle.loads(_file(folder, digest).read_bytes())))
         except (OSError, EOFError, pickle.UnpicklingError) as error:
-            raise damaged(_file(folder, digest), "run the study's command again") from error
+            raise damaged(
+                _file(folder, digest), "run the study's command again, in the same version of Python"
+            ) from error
 
 
 def _file(folder: StudyFolder, digest: str) -> Path:
-    return folder.path / "code" / f"{Path(digest).name}.pickle"
+    """It holds bytecode, which another version of Python must not run."""
+    return folder.path / "code" / f"{Path(digest).name}.{sys.implementation.cache_tag}.pickle"

@@ -7,14 +7,19 @@ import difflib
 import hashlib
 import importlib
 import inspect
+import io
 import linecache
+import marshal
 import pickle
 import runpy
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import CodeType
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 from bench.system.errors import UserError
 from bench.system.reach import Reach, is_own
@@ -26,6 +31,14 @@ class Code(NamedTuple):
     """With the user's own modules inside, so that a worker needs none of their files."""
     sources: dict[str, list[str]]
     """The lines of those files, to show a fault's."""
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        """cloudpickle would drop the names of the files, which a fault must show."""
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
 
 
 _known: dict[str, Code] = {}
@@ -61,22 +74,20 @@ def find_function(name: str, home: Path) -> Callable[..., Any]:
 
 def register(function: Callable[..., Any]) -> Code:
     """The digest follows what the function does and uses, and not its comments or its place in the file."""
-    import cloudpickle
-
     reach = Reach()
     digest = hashlib.sha256(repr(list(reach.walk(function))).encode()).hexdigest()[:16]
     by_value = [sys.modules[name] for name in reach.modules - cloudpickle.list_registry_pickle_by_value()]
     for module in by_value:
         cloudpickle.register_pickle_by_value(module)
     try:
-        pickled = cloudpickle.dumps(function)
+        _Pickler(pickled := io.BytesIO()).dump(function)
     except Exception as error:  # Whatever it refers to raises its own.
         raise UserError(f"The function that builds the network cannot be sent to the workers ({error}).") from error
     finally:
         for module in by_value:
             cloudpickle.unregister_pickle_by_value(module)
     _loaded[digest] = function
-    return remember(Code(digest, pickled, {file: linecache.getlines(file) for file in reach.files}))
+    return remember(Code(digest, pickled.getvalue(), {file: linecache.getlines(file) for file in reach.files}))
 
 
 def remember(code: Code) -> Code:

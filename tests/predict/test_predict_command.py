@@ -34,7 +34,7 @@ def test_the_csv_has_the_agreed_columns_and_exact_probabilities(command, spot_mo
     photo((5, 5)).save(tmp_path / "a.png")
     command("predict", spot_model, tmp_path / "a.png", "--csv", tmp_path / "out.csv")
     (row,) = read_rows(tmp_path / "out.csv")
-    assert list(row) == ["path", "label", "confidence", "clean", "spot"]
+    assert list(row) == ["path", "label", "confidence", "clean", "spot", "unfamiliar", "review"]
     assert (row["path"], row["label"], row["confidence"]) == (str(tmp_path / "a.png"), "spot", row["spot"])
     assert np.float32(row["spot"]) == load_model(spot_model).probabilities(tmp_path / "a.png")[0, 1]
 
@@ -141,7 +141,7 @@ def test_a_class_never_repeats_a_column(command, make_model, photo, tmp_path):
     photo((5, 5)).save(tmp_path / "a.png")
     command("predict", make_model(classes=("label", "confidence")), tmp_path / "a.png", "--csv", tmp_path / "out.csv")
     (row,) = read_rows(tmp_path / "out.csv")
-    assert list(row) == ["path", "label", "confidence", "probability_label", "probability_confidence"]
+    assert list(row)[:5] == ["path", "label", "confidence", "probability_label", "probability_confidence"]
     assert (row["label"], row["confidence"]) == ("confidence", row["probability_confidence"])
 
 

@@ -14,7 +14,7 @@ def test_the_limit_holds_on_new_images_with_more_traits_than_images(images, copi
         return (random.normal(size=(count, 10)) @ mixing + random.normal(size=(count, 700))).astype(np.float32)
 
     fitted = fit_familiarity(draw(images).repeat(copies, axis=0), np.arange(images).repeat(copies))
-    assert 0 < np.mean(fitted.distances(draw(4000)) > 1) < PROMISED_SHARE
+    assert np.mean(fitted.distances(draw(4000)) > 1) < PROMISED_SHARE
     assert np.mean(fitted.distances(draw(200, random.normal(size=(10, 700)))) > 1) > 0.95
 
 

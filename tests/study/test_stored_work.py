@@ -14,6 +14,7 @@ import bench
 from bench import UserError
 from bench.schedule.planner import Planner
 from bench.search import conclusion, coordinator
+from bench.store.weights import read_weights, split_familiarity
 from tests.studies import BACKBONE, BASELINE, SmallStudy, command, draw_stripes, run_program, snapshot
 
 
@@ -65,7 +66,9 @@ def test_a_winner_without_its_backbone_or_features_stays_and_with_them_defends(s
 
 
 def onnx_values(folder):
-    return sum(np.prod(tensor.dims) for tensor in onnx.load(folder / "model.onnx").graph.initializer)
+    """Without the directions that tell unfamiliar images."""
+    directions = split_familiarity(read_weights(folder))[1].directions
+    return sum(np.prod(tensor.dims) for tensor in onnx.load(folder / "model.onnx").graph.initializer) - directions.size
 
 
 def test_a_challenger_trained_on_far_less_does_not_replace_the_winner(stored, old_winner_loses, monkeypatch):
