@@ -82,7 +82,8 @@ def draw_folds(dataset: Catalogue, rows: np.ndarray, count: int, seed: int) -> l
 
 def hold_back(dataset: Catalogue, rows: np.ndarray, wanted: np.ndarray, most: np.ndarray, seed: int) -> np.ndarray:
     """Whole groups of `rows`, in a seeded order, until each class has `wanted` images, and never more than `most`."""
-    rows = rows[np.argsort(_random(seed, "held back").random(dataset.groups.max() + 1)[dataset.groups[rows]])]
+    turns = _random(seed, "held back").random(int(dataset.groups.max()) + 1)
+    rows = rows[np.argsort(turns[dataset.groups[rows]])]
 
     def first(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
         labels = dataset.labels[rows]
@@ -91,8 +92,12 @@ def hold_back(dataset: Catalogue, rows: np.ndarray, wanted: np.ndarray, most: np
         ranks[order] = np.arange(len(rows)) - np.searchsorted(labels[order], labels[order])
         return ranks < counts[labels]
 
-    rows = rows[np.isin(dataset.groups[rows], dataset.groups[rows[first(rows, wanted)]])]
-    return np.sort(rows[~np.isin(dataset.groups[rows], dataset.groups[rows[~first(rows, most)]])])
+    def with_their_groups(rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        groups = dataset.groups[rows]
+        return np.isin(groups, groups[chosen])
+
+    rows = rows[with_their_groups(rows, first(rows, wanted))]
+    return np.sort(rows[~with_their_groups(rows, ~first(rows, most))])
 
 
 def _random(seed: int, purpose: str) -> np.random.Generator:

@@ -33,7 +33,7 @@ class Code(NamedTuple):
     """The lines of those files, to show a fault's."""
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         """cloudpickle would drop the names of the files, which a fault must show."""
         if isinstance(value, CodeType):
