@@ -36,16 +36,17 @@ def run(args: argparse.Namespace) -> None:
 
     from rich.console import Console
 
-    from bench.report.files import write_comparison
-    from bench.report.terminal import print_comparison, print_summary
+    from bench.report.terminal import print_summary
     from bench.store.study_folder import StudyFolder
+    from bench.study.comparing import compare_stored
 
     folders = list(dict.fromkeys(StudyFolder.existing(args.results, name) for name in args.study))
     if len(folders) == 1:
         print_summary(_rank_again(folders[0], tolerance), Console(), folders[0])
         return
-    summaries = [folder.read_summary() if tolerance is None else _rank_again(folder, tolerance) for folder in folders]
-    print_comparison(summaries, Console(), write_comparison(args.results, summaries))
+    for folder in folders if tolerance is not None else []:
+        _rank_again(folder, tolerance)
+    compare_stored(folders, Console())
 
 
 def _rank_again(folder: StudyFolder, tolerance: float | None) -> Summary:

@@ -1,4 +1,4 @@
-"""The default command: run or continue a study."""
+"""The default command: run or continue a study, or a suite of them."""
 
 import argparse
 import sys
@@ -10,7 +10,13 @@ from bench.cli import STARTED, add_column_options, add_results_option
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     data_options = parser.add_argument_group("data")
     data = data_options.add_argument
-    data("--study", metavar="NAME", help="a shipped study, or the path of a study file")
+    data(
+        "--study",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="a shipped study or a study file; several are a suite",
+    )
     data("--data", type=Path, metavar="PATH", help="a folder, an archive, a table of labels or pixels, or Parquet")
     data("--test-data", type=Path, metavar="PATH", help="a separate test set")
     data("--limit", type=int, metavar="N", help="train and validate on a stratified sample of N images")
@@ -53,10 +59,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bench.config.options import Options
     from bench.config.validation import validated
-    from bench.study.run import run_displayed
+    from bench.study.run import run_displayed, study_console
 
-    options = validated(Options, {name: value for name, value in vars(args).items() if value is not None}, "Options")
-    run_displayed(options, STARTED, "python run_bench.py" if sys.argv[0].endswith(".py") else "run-bench")
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    studies, options = given.pop("study", [None]), validated(Options, given, "Options")
+    program = "python run_bench.py" if sys.argv[0].endswith(".py") else "run-bench"
+    if len(studies) == 1:
+        run_displayed(options.changed(study=studies[0]), STARTED, program, study_console())
+    else:
+        from bench.study.suite import run_together
+
+        run_together(studies, options, STARTED, program, study_console())
 
 
 def _metric(text: str) -> str:

@@ -1,92 +1,79 @@
-"""Architectures across several studies: other datasets, or the same one on other devices."""
+"""Several studies on one page and in the terminal: a suite's verdict, or else what each of them tried."""
 
-from collections import defaultdict
-from dataclasses import replace
-from statistics import fmean
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
 
-from bench.report.answer import best_of_each_family, headline, metric_name
-from bench.report.plots import architectures_by_latency, finalists_by_latency
+import rich.table
+from rich.console import Console
+
+from bench.report.answer import headline
+from bench.report.matrix import Matrix
 from bench.report.rendering import render
-from bench.report.standings import ARCHITECTURE, FINALS, LATENCY, TEST, latency_cell, picks, score_cell, understates
-from bench.report.table import Cell, Column, Row, Table
-from bench.store.summary import Entry, Summary
-from bench.system.notation import counted, percent
+from bench.report.suite_answer import suite_findings, suite_headline
+from bench.report.suite_tables import suite_matrix, suite_tables
+from bench.report.table import Table
+from bench.report.terminal_table import WIDEST, plain, print_table, print_text
+from bench.report.unrelated import tried_matrix, unrelated_findings, unrelated_headline, unrelated_tables
+from bench.report.verdict import Verdict, judge_suite
+from bench.store.suite import SuiteRecord
+from bench.store.summary import Summary
 
-STUDY = Column("Study", numeric=False)
-MOST_ARCHITECTURES = 20
-LEADERS_WITHOUT_FINALS = 3
+LEAST_FOR_NAMES, LEAST_FOR_A_DATASET = 32, 13
+"""Columns of a terminal."""
 
 
-def comparison_tables(summaries: list[Summary]) -> list[Table]:
-    return [Table("Studies", [_study_row(summary) for summary in summaries]), _architectures(summaries)]
+@dataclass(frozen=True)
+class Comparison:
+    summaries: dict[str, Summary]
+    """By the names of their folders."""
+    headline: str
+    findings: list[str]
+    matrix: Matrix
+    tables: list[Table]
+    verdict: Verdict | None = None
+    command: str = ""
+
+    @classmethod
+    def of_suite(cls, summaries: dict[str, Summary], record: SuiteRecord) -> Comparison:
+        verdict = judge_suite(record)
+        words = suite_headline(verdict, len(summaries)), suite_findings(verdict, record, summaries)
+        return cls(summaries, *words, suite_matrix(verdict), suite_tables(verdict), verdict, record.command)
+
+    @classmethod
+    def of_unrelated(cls, summaries: dict[str, Summary], tests: Mapping[str, Hashable]) -> Comparison:
+        """`tests` are equal for the studies whose winners' test scores are of the same thing."""
+        groups = [[name for name in tests if tests[name] == test] for test in dict.fromkeys(tests.values())]
+        alike, matrix = [names for names in groups if len(names) > 1], tried_matrix(summaries)
+        findings = unrelated_findings(summaries, alike)
+        return cls(summaries, unrelated_headline(matrix), findings, matrix, unrelated_tables(summaries, alike))
+
+    def page(self) -> str:
+        """For the results folder, from which its links start."""
+        reports = [(name, f"{quote(name)}/report.html", headline(one)) for name, one in self.summaries.items()]
+        return render("comparison.html", comparison=self, reports=reports)
+
+    def print(self, console: Console, page: Path) -> None:
+        """The tables come first, so that the answer is what stays on the screen."""
+        widest = max(LEAST_FOR_A_DATASET, *(len(column.text) + 2 for column in self.matrix.columns))
+        side_by_side = max(1, (min(console.width, WIDEST) - LEAST_FOR_NAMES) // widest)
+        console.print()
+        for table in (*self.matrix.tables(side_by_side), *reversed(self.tables)):
+            print_table(console, table)
+        print_text(console, self.headline, "bold")
+        console.print()
+        bullets = rich.table.Table.grid(rich.table.Column(width=2), rich.table.Column(overflow="fold"))
+        for sentence in self.findings:
+            bullets.add_row("-", plain(sentence))
+        console.print(bullets, width=WIDEST)
+        console.print()
+        console.print(plain(f"Comparison  {page}"), soft_wrap=True)
 
 
 def comparison_page(summaries: list[Summary]) -> str:
-    charts = [finalists_by_latency(summary) or architectures_by_latency(summary) for summary in summaries]
-    return render(
-        "comparison.html",
-        names=[summary.name for summary in summaries],
-        headlines=[headline(summary) for summary in summaries],
-        tables=comparison_tables(summaries),
-        charts=[
-            replace(chart, title=f"{summary.name}: {chart.title.lower()}")
-            for summary, chart in zip(summaries, charts, strict=True)
-            if chart
-        ],
-    )
+    return Comparison.of_unrelated({summary.name: summary for summary in summaries}, {}).page()
 
 
-def _study_row(summary: Summary) -> Row:
-    data, latency = summary.data, summary.best.latency
-    images = counted(sum(map(sum, data.counts.values())), "generated image" if data.generated else "image")
-    return {
-        STUDY: Cell(summary.name, metric_name(summary)),
-        Column("Data", numeric=False): Cell(images, f"{len(data.classes)} classes"),
-        Column("Device", numeric=False): (
-            Cell(latency.device, f"{latency.runtime}, {latency.precision}, {counted(latency.threads, 'thread')}")
-            if latency
-            else Cell(summary.run.device)
-        ),
-        Column("Trials"): Cell(f"{sum(summary.trial_counts.values()):,}"),
-    }
-
-
-def _architectures(summaries: list[Summary]) -> Table:
-    """Those that lead in some study, with their results in every study that tried them."""
-    results: dict[str, list[tuple[Summary, Entry]]] = defaultdict(list)
-    for summary in summaries:
-        for entry in summary.ranking:
-            results[entry.architecture].append((summary, entry))
-    best_rank = {name: min(entry.rank for _, entry in found) for name, found in results.items()}
-    leaders = dict.fromkeys(entry.architecture for summary in summaries for entry in _leaders(summary))
-    # Cut by the best rank, so that no study loses its winner.
-    shown = sorted(leaders, key=best_rank.__getitem__)[: max(MOST_ARCHITECTURES, len(summaries))]
-    shown.sort(key=lambda name: (-len(results[name]), fmean(entry.rank for _, entry in results[name])))
-
-    rows = [
-        {ARCHITECTURE: Cell("" if repeated else name), **_result_cells(summary, entry)}
-        for name in shown
-        for repeated, (summary, entry) in enumerate(results[name])
-    ]
-    caption = (
-        "The leaders of each study, wherever they were tried; those that most studies tried come first. "
-        "Compare ranks across datasets, and latencies across devices. Only test scores are unbiased."
-    )
-    if len(leaders) > len(shown):
-        caption += f" Left out: {counted(len(leaders) - len(shown), 'lower-ranked leader')}."
-    return Table("Architectures", rows, caption)
-
-
-def _leaders(summary: Summary) -> list[Entry]:
-    return [*(summary.finalists or summary.ranking[:LEADERS_WITHOUT_FINALS]), *best_of_each_family(summary).values()]
-
-
-def _result_cells(summary: Summary, entry: Entry) -> Row:
-    return {
-        STUDY: Cell(summary.name, ", ".join(picks(summary, entry)) or entry.status),
-        Column("Rank"): Cell(f"{entry.rank} of {len(summary.ranking)}"),
-        Column("Search", optional=True): Cell(percent(entry.search_score)),
-        replace(FINALS, optional=True): score_cell(entry.score),
-        TEST: score_cell(entry.test.score if entry.test and not understates(summary, entry) else None),
-        LATENCY: latency_cell(entry.latency),
-    }
+def comparison_tables(summaries: list[Summary]) -> list[Table]:
+    return Comparison.of_unrelated({summary.name: summary for summary in summaries}, {}).tables
