@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rich.console import Console
 
-    from bench.report.listing import shipped_table, stored_table
+    from bench.report.listing import shipped_table, stored_table, suites_table
     from bench.report.terminal_table import print_table, print_text
 
     console = Console()
@@ -22,3 +22,5 @@ def run(args: argparse.Namespace) -> None:
         print_table(console, stored)
     else:
         print_text(console, f"There are no studies in {args.results} yet. Start one with --study NAME or --data PATH.")
+    if (suites := suites_table(args.results)).rows:
+        print_table(console, suites)

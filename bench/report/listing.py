@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 from bench.report.table import Cell, Column, Row, Table
@@ -25,6 +26,16 @@ def shipped_table() -> Table:
 def stored_table(results: Path) -> Table:
     folders = sorted(manifest.parent for manifest in results.glob("*/study.json"))
     return Table(f"Studies in {results}", [_stored_row(folder) for folder in folders])
+
+
+def suites_table(results: Path) -> Table:
+    rows = []
+    for file in sorted(results.glob(".suites/*.json")):
+        with suppress(ValueError, LookupError, TypeError):
+            suite = json.loads(file.read_bytes())
+            state = "not finished: run it again to go on" if suite["unfinished"] else ""
+            rows.append({Column("Command", numeric=False): Cell(suite["command"], state)})
+    return Table(f"Suites in {results}", rows, "`report --study` with a suite's studies shows its verdict.")
 
 
 def _stored_row(folder: Path) -> Row:

@@ -1,12 +1,13 @@
 """A suite's verdict in sentences: what to standardise on, what that costs, and how far the evidence goes."""
 
-from bench.report.verdict import Result, Standing, Verdict
+from bench.report.verdict import Standing, Verdict
 from bench.stats.across_datasets import datasets_needed, wins_most_datasets
 from bench.store.suite import SuiteRecord, TableColumn
-from bench.store.summary import Summary
-from bench.system.notation import METRIC_NAMES, difference_range, milliseconds, points, rounded
+from bench.store.summary import EQUALLY_LONG, Summary
+from bench.system.notation import METRIC_NAMES, counted, difference_range, milliseconds, points, rounded
 
 MUCH_FASTER = 1.5
+FAULTS = {"failed": "failed", "over_limits": "is above the study's limits"}
 
 
 def listed(words: list[str]) -> str:
@@ -24,20 +25,31 @@ def suite_headline(verdict: Verdict, studies: int) -> str:
     if not (pick := verdict.pick):
         return "No architecture was measured on every dataset, so there is none to standardise on."
     name, rivals = pick.nominee.name, verdict.ranked[1:]
+    close = sum(not is_separable(rival) for rival in rivals)
     if (measured := sum(len(verdict.columns[at].studies) for at in verdict.counted)) < studies:
         opening = f"Only {measured} of the {studies} studies' datasets could be measured, and there '{name}' leads."
     elif not rivals:
         opening = f"'{name}' is the only architecture that was measured on every dataset."
-    elif all(map(is_separable, rivals)):
+    elif not close:
         opening = f"Standardise on '{name}'."
-    else:
-        close = sum(not is_separable(rival) for rival in rivals)
+    elif close < len(rivals):
         opening = f"Standardise on '{name}', though it is not separable from {close} of the {len(rivals)} others."
-    results = [(verdict.columns[at].name, pick.results[at]) for at in verdict.counted]
-    costs = [f"{points(one.regret.value)} points on {on}" for on, one in results if one.regret and not one.is_best]
-    if free := [on for on, result in results if result.is_best]:
-        costs = [f"nothing on {listed(free)}" + (f", and {listed(costs)}" if costs else "")]
-    return f"{opening} Against the best architecture measured on each dataset, it costs {listed(costs)}."
+    else:
+        opening = f"If you must standardise now, take '{name}': it leads, but is not separable from any rival."
+    return f"{opening} {_costs(verdict, pick)}"
+
+
+def _costs(verdict: Verdict, pick: Standing) -> str:
+    regrets = {column.name: one.regret for column, one in zip(verdict.columns, pick.results, strict=True) if one.regret}
+    free = [column.name for column, one in zip(verdict.columns, pick.results, strict=True) if one.is_best]
+    costs = [f"{points(regret.value)} points on {name}" for name, regret in regrets.items() if name not in free]
+    if len(free) > 1 and costs:
+        costs = [f"nothing on {listed(free)}, and {listed(costs)}"]
+    elif free:
+        costs = [f"nothing on {listed(free)}", *costs]
+    worst = max(regrets, key=lambda name: regrets[name].high)
+    doubt = f" The intervals allow up to {points(regrets[worst].high)} on {worst}." * (regrets[worst].high > 0)
+    return f"Against the best architecture measured on each dataset, it costs {listed(costs)}.{doubt}"
 
 
 def suite_findings(verdict: Verdict, record: SuiteRecord, summaries: dict[str, Summary]) -> list[str]:
@@ -46,9 +58,11 @@ def suite_findings(verdict: Verdict, record: SuiteRecord, summaries: dict[str, S
         *_state(record, verdict, summaries),
         _faster(verdict, tolerance),
         _new_datasets(verdict),
+        _cut_short(verdict),
         *_upsets(verdict),
         *_doubtful_data(verdict, summaries),
-        *(sentence for standing in verdict.standings for sentence in _gaps(verdict, standing)),
+        _late(verdict),
+        *(sentence for standing in verdict.standings for sentence in _faults(verdict, standing)),
     ]
     return list(filter(None, sentences))
 
@@ -109,11 +123,27 @@ def _new_datasets(verdict: Verdict) -> str:
     return f"{scope}. The pick is not shown to lead on new ones: it beat '{closest.nominee.name}' on {among}."
 
 
+def _cut_short(verdict: Verdict) -> str:
+    rounds = [
+        result.attempt.params.rounds
+        for standing in verdict.standings
+        for result in standing.results
+        if result.score and result.attempt.params.rounds < EQUALLY_LONG * standing.nominee.params.rounds
+    ]
+    if not rounds:
+        return ""
+    span = " to ".join(map(str, sorted({min(rounds), max(rounds)})))
+    return (
+        f"The verdict is for this much training. In {counted(len(rounds), 'cell')} the allowance bought {span} epochs, "
+        "under half of the most that such a network may have, and more could change the order: --time raises that."
+    )
+
+
 def _upsets(verdict: Verdict) -> list[str]:
     """A study's own winner that the table puts clearly behind at home: the two had other terms, or other rivals."""
     return [
         f"On {column.name}, the study's own winner '{standing.nominee.name}' is clearly behind here. The study may not "
-        "have tried the table's best, or its winner needs more training than the table gives: --time raises that."
+        "have tried the table's best, or its winner needs more training than the table gives."
         for standing in verdict.standings
         for column, result in zip(verdict.columns, standing.results, strict=True)
         if result.regret and result.regret.low > 0 and not set(column.studies).isdisjoint(standing.nominee.wins_in)
@@ -135,18 +165,14 @@ def _doubtful_data(verdict: Verdict, summaries: dict[str, Summary]) -> list[str]
     ]
 
 
-def _gaps(verdict: Verdict, standing: Standing) -> list[str]:
+def _late(verdict: Verdict) -> str:
+    count = sum(attempt.gap == "no_time" for column in verdict.columns for attempt in column.attempts)
+    return f"{counted(count, 'cell')} did not fit the time: run the suite again with more --time." if count else ""
+
+
+def _faults(verdict: Verdict, standing: Standing) -> list[str]:
     places: dict[str, list[str]] = {}
     for column, result in zip(verdict.columns, standing.results, strict=True):
-        if result.attempt.gap:
-            places.setdefault(_why(result), []).append(column.name)
+        if fault := FAULTS.get(result.attempt.gap or ""):
+            places.setdefault(f"{fault}: {result.attempt.reason.rstrip('.')}", []).append(column.name)
     return [f"On {listed(names)}, '{standing.nominee.name}' {why}." for why, names in places.items()]
-
-
-def _why(result: Result) -> str:
-    reason = result.attempt.reason.rstrip(".")
-    return {
-        "failed": f"failed: {reason}",
-        "no_time": "did not fit the time: run the suite again with more --time",
-        "over_limits": f"is above the study's limits: {reason}",
-    }[result.attempt.gap or "failed"]

@@ -69,7 +69,7 @@ def _means(verdict: Verdict) -> Table:
     ]
     caption = (
         "Regret is the points behind the best of a dataset, and its mean gives the order. The 95% intervals allow for "
-        "all comparisons, and cover images and seeds on these datasets, not new datasets. Latency is the mean too."
+        "the rivals' number, and cover images and seeds on these datasets, not new datasets. Latency is the mean too."
     )
     if left_out := len(verdict.standings) - len(rows):
         caption += f" Left out for a gap: {counted(left_out, 'architecture')}."
@@ -103,16 +103,16 @@ def _terms(verdict: Verdict) -> Table:
             Column("Images"): Cell(f"{len(images.labels):,}", f"of {_all_but_test(column):,}"),
             Column("Folds"): Cell(str(max(images.folds[0]) + 1), counted(len(images.folds), "repeat")),
             Column("Allowance"): Cell(
-                f"{rounded(column.allowance, 2)} s", "of a core" if column.uses_clock else "of a nominal core"
+                f"{rounded(column.allowance, 2)} s", "a run" if column.uses_clock else "a run, nominal"
             ),
         }
         for column in verdict.columns
         if (images := column.images) and images.folds and column.allowance
     ]
     caption = (
-        "On each dataset, all were trained afresh on the same folds, with no test image. Each run got the epochs that "
-        "its allowance was predicted to buy, up to the most that its study allows; a frozen backbone's features are "
-        "outside it. A shipped model trains longer and on more images, and a network from scratch gains most by that."
+        "On each dataset, all were trained afresh on the same folds, with no test image. Each run had the same "
+        "allowance, and ended sooner only with all the epochs that its study allows. A frozen backbone's features "
+        "are outside it."
     )
     return Table("How it was measured", rows, caption)
 

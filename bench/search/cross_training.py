@@ -1,12 +1,13 @@
 """Measures architectures from anywhere on one dataset: the same images, the same folds and the same allowance."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from bench.config.params import Params
 from bench.data.subsets import Subsets
@@ -23,7 +24,7 @@ from bench.system.seeds import derive_seed
 from bench.workers.jobs import Job, Train
 from bench.workers.pool import Dispatcher, JobFailed, Pool
 
-TRIALS_FOR_PRICES = 20
+TRIALS_FOR_PRICES, IMAGES_TO_WARM_UP = 20, 8
 
 
 class Measured(NamedTuple):
@@ -43,27 +44,25 @@ class CrossTraining:
         costs, rows = self._costs, self._fitting.subsets
         costs.features.companions = [params.extractor for params in wanted if params.extractor]
         self._attempts = [self._admitted(params) for params in wanted]
-        families = {params.family for params in self._entrants().values()}
-        timed = [trial for trial in stored if trial.params.family in families and not trial.params.extractor]
-        for trial in timed[-TRIALS_FOR_PRICES:]:
-            costs.learn(trial)
+        self._learn_prices(stored)
         samples = [self._on(sizes) for sizes in sample_sizes(rows.sizes, len(rows.dataset.classes))]
-        terms = equal_terms([replace(costs, subsets=one) for one in samples], self._entrants(), self._seconds_left)
-        if terms:
+        if terms := self._terms(samples):
             self._leave_out_all_but(terms)
             self._fetch_inputs(terms)
             # The inputs took more or less than was thought.
-            smaller = [replace(costs, subsets=one) for one in samples[samples.index(terms.costs.subsets) :]]
-            terms = equal_terms(smaller, self._entrants(), self._seconds_left) or equal_terms(
-                smaller, self._entrants(), self._cut_off - time.time()
-            )
+            terms = self._terms(samples[samples.index(terms.costs.subsets) :])
         self._leave_out_all_but(terms)
         images = self._train(terms) if terms else None
         return Measured(self._attempts, images, terms.allowance if terms else None)
 
-    @property
-    def _seconds_left(self) -> float:
-        return self._costs.budget.seconds_left
+    def _terms(self, samples: list[Subsets]) -> Terms | None:
+        costs = [replace(self._costs, subsets=sample) for sample in samples]
+        return equal_terms(costs, self._entrants(), self._costs.budget.seconds_left, self._cut_off - time.time())
+
+    def _learn_prices(self, stored: list[Trial]) -> None:
+        kinds = {(params.family, params.extractor) for params in self._entrants().values()}
+        for trial in [one for one in stored if (one.params.family, one.params.extractor) in kinds][-TRIALS_FOR_PRICES:]:
+            self._costs.learn(trial)
 
     def _on(self, sizes: tuple[int, int]) -> Subsets:
         rows = self._fitting.subsets
@@ -78,7 +77,7 @@ class CrossTraining:
     def _admitted(self, params: Params) -> Attempt:
         """Builds it once, and checks it against this study's limits."""
         fitting, aim = self._fitting, self._fitting.aim
-        if self._seconds_left <= 0:
+        if self._costs.budget.seconds_left <= 0:
             return Attempt(params=params, gap="no_time")
         fitting.watcher.progress("Measuring latency with the workers idle", 0, 0)
         try:
@@ -116,7 +115,11 @@ class CrossTraining:
                 terms.costs.subsets.dataset.pixels(params.shape, rows, self._fitting.watcher.progress)
 
     def _train(self, terms: Terms) -> Images:
-        dispatcher, rows = _Remembering(self._costs.pool), terms.costs.subsets
+        pool, rows = self._costs.pool, terms.costs.subsets
+        if self._costs.budget.uses_clock:
+            self._warm_up(terms)
+            pool = cast(Pool, _Pacing(pool, terms.allowance))
+        dispatcher = _Remembering(pool)
         fitting = replace(self._fitting, subsets=rows, dispatcher=dispatcher)
         unrun = {"state": "complete", "seed": 0, "parameter_count": 0, "train_images": 0, "started": 0, "ended": 0}
         trials = [Trial.model_validate(unrun | {"number": at, "params": one}) for at, one in terms.entrants.items()]
@@ -125,11 +128,35 @@ class CrossTraining:
         seed = derive_seed(rows.seed, "suite")
         models, images = hold_finals(fitting, terms.plan, trials, latencies, seed, self._cut_off)
         for number, params in terms.entrants.items():
-            self._change(number, params=params, **_ending(dispatcher.runs[params.architecture]))
+            self._change(number, **_ending(params, dispatcher.runs[params.architecture]))
         for model in models:
             predicted, confidences = finals_answers(rows, fitting.aim.min_recall, model)
             self._change(model.trial.number, answers=confidences or predicted)
         return images
+
+    def _warm_up(self, terms: Terms) -> None:
+        """A worker's first steps load libraries and kernels, which no entrant's allowance should pay for."""
+        fitting, few = self._fitting, terms.costs.subsets.search[:IMAGES_TO_WARM_UP]
+        trained = [one for one in terms.entrants.values() if one.rounds_field and not one.is_closed_form]
+        jobs = [fitting.job(params.with_rounds(1), few, None, 0, deadline=self._cut_off) for params in trained]
+        brief = [replace(job, keep_weights_below=-math.inf) for job in jobs for _ in range(self._costs.workers)]
+        fitting.dispatcher.finish(list(map(fitting.dispatcher.submit, brief)))
+
+
+class _Pacing:
+    """A pool whose trainings end, with their schedules whole, so many seconds after each starts."""
+
+    def __init__(self, pool: Pool, seconds: float) -> None:
+        self._pool, self._seconds = pool, seconds
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pool, name)
+
+    def start(self, ticket: int, job: Job) -> None:
+        # With less than its allowance left, a run is whole or cut off, and never passed off as an equal's.
+        if isinstance(job, Train) and (end := time.time() + self._seconds) <= job.task.deadline:
+            job = replace(job, task=replace(job.task, paced=True, deadline=end))
+        self._pool.start(ticket, job)
 
 
 class _Remembering(Dispatcher):
@@ -146,12 +173,14 @@ class _Remembering(Dispatcher):
         return future
 
 
-def _ending(runs: list[Future]) -> dict[str, object]:
+def _ending(params: Params, runs: list[Future]) -> dict[str, object]:
     if errors := [error for run in runs if (error := run.exception() or run.result().outcome.error)]:
         return {"gap": "failed", "reason": str(errors[0])}
     if any(run.result().outcome.state != "complete" for run in runs):
         return {"gap": "no_time"}
-    return {"train_seconds": fmean(run.result().timing.train_seconds for run in runs)}
+    outcomes = [run.result().outcome for run in runs]
+    rounds = round(fmean(len(outcome.history) for outcome in outcomes)) or params.rounds
+    return {"params": params.with_rounds(rounds), "train_seconds": fmean(outcome.seconds for outcome in outcomes)}
 
 
 def _depth(params: Params) -> int:

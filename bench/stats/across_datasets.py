@@ -1,7 +1,4 @@
-"""Regrets and ranks on each dataset, their means, and what they show of datasets that were not measured.
-
-The intervals hold together, so they also hold for whichever architecture is picked by looking at them.
-"""
+"""Regrets and ranks on each dataset, their means, and what they show of datasets that were not measured."""
 
 import math
 from collections.abc import Sequence
@@ -23,12 +20,12 @@ class Contest:
     """The answers of several entrants, by number, on the same folds of one dataset."""
 
     def __init__(self, judge: Judge, answers: dict[int, np.ndarray], kinds: Sequence[str], datasets: int) -> None:
-        """`kinds` has one for every number. The intervals hold together with those of so many `datasets`."""
+        """`kinds` has one for every number. An entrant's intervals hold together on all of so many `datasets`."""
         self._judge, self._answers, self._kinds = judge, answers, kinds
         self._pairs = max(1, math.comb(len(kinds), 2))
         self._leads = {(one, one): NOTHING for one in answers}
         for first, second in combinations(answers, 2):
-            lead = self._leads[first, second] = self._lead(first, second, self._pairs * datasets)
+            lead = self._leads[first, second] = self._lead(first, second, (len(kinds) - 1) * datasets)
             self._leads[second, first] = Interval(value=-lead.value, low=-lead.high, high=-lead.low)
 
     def score(self, entrant: int) -> Interval:
@@ -43,7 +40,11 @@ class Contest:
         return self._leads[first, second].value > EQUAL
 
     def regret(self, entrant: int) -> Interval:
-        """The best score minus its own. Whichever entrant is truly the best, its lead is covered (Hsu, 1996)."""
+        """The best score minus its own.
+
+        The upper ends need only the true best's leads to be covered, so they hold for all entrants together, and for
+        one that is picked by looking at them (Hsu, 1996).
+        """
         leads = [self._leads[other, entrant] for other in self._answers]
         return Interval(**{end: max(getattr(lead, end) for lead in leads) for end in Interval.model_fields})
 

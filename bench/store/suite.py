@@ -34,6 +34,7 @@ class Attempt(Frozen):
     """A nominee on a dataset: a cell of the table."""
 
     params: AnyParams
+    """If it was measured, with the mean rounds of its runs."""
     gap: Gap | None = None
     """Why it has no answers."""
     reason: str = ""
@@ -57,7 +58,7 @@ class TableColumn(Frozen):
     core_seconds: float
     """That it was given."""
     allowance: float | None
-    """The predicted core-seconds of one run. None if nothing ran, as is `images`."""
+    """The core-seconds of one run: on the clock, or else nominal. None if nothing ran, as is `images`."""
     uses_clock: bool
     images: Images | None
     attempts: list[Attempt]
