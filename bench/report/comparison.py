@@ -51,7 +51,8 @@ class Comparison:
 
     def page(self) -> str:
         """For the results folder, from which its links start."""
-        reports = [(name, f"{quote(name)}/report.html", headline(one)) for name, one in self.summaries.items()]
+        answer = headline if self.verdict else lambda summary: f"Its winner is '{summary.best.architecture}'."
+        reports = [(name, f"{quote(name)}/report.html", answer(one)) for name, one in self.summaries.items()]
         return render("comparison.html", comparison=self, reports=reports)
 
     def print(self, console: Console, page: Path) -> None:

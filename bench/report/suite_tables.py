@@ -25,9 +25,9 @@ def suite_matrix(verdict: Verdict) -> Matrix:
         for standing in verdict.standings
     ]
     caption = (
-        "Points behind the best of the column, over the score on held-out folds. Scores compare only within a column. "
-        "* is that study's own winner and † another of its leaders: these images helped to choose them, which favours "
-        "them there."
+        "Each cell has its points against the best of its column, then its score on held-out folds. Scores compare "
+        "only within a column. * is that study's own winner and † another of its leaders: these images helped to "
+        "choose them, which favours them there."
     )
     columns = [Cell(column.name, measure_of(column)) for column in verdict.columns]
     return Matrix("Architectures by datasets", columns, lines, caption)
@@ -46,7 +46,7 @@ def _square(standing: Standing, column: TableColumn, result: Result) -> Square:
     rounds = counted(params.rounds, (params.rounds_field or "").removesuffix("s")) if is_trained else ""
     shape = str(params.shape) * (params.shape != nominee.params.changed(aspect_ratio=1.0).shape)
     return Square(
-        "best" if result.is_best else points(result.regret.value),
+        "best" if result.is_best else points(-result.regret.value),
         percent(result.score.value) + mark,
         ", ".join(filter(None, [shape, rounds])),
         "best" if result.is_best else "behind",
@@ -69,7 +69,7 @@ def _means(verdict: Verdict) -> Table:
     ]
     caption = (
         "Regret is the points behind the best of a dataset, and its mean gives the order. The 95% intervals allow for "
-        "the rivals' number, and cover images and seeds on these datasets, not new datasets. Latency is the mean too."
+        "the number of rivals, and cover images and seeds on these datasets, not new datasets. Latency is the mean too."
     )
     if left_out := len(verdict.standings) - len(rows):
         caption += f" Left out for a gap: {counted(left_out, 'architecture')}."

@@ -57,7 +57,7 @@ def unrelated_findings(summaries: dict[str, Summary], alike: list[list[str]]) ->
         if (others := [other for other in summaries if general_name(one.best.params) not in tried[other]])
     ]
     apart = "Scores on different test sets cannot be compared, so they are not set side by side."
-    advice = "For a verdict, run their study files as a suite: --study A B. `init` writes the file for a folder."
+    advice = "For a verdict, run their study files as a suite: --study A B. The init command writes one."
     return [*untried, *[apart] * (list(summaries) not in alike), advice]
 
 

@@ -35,7 +35,7 @@ def attempt(params, errors):
 
 
 def suite(**errors):
-    """By dataset, those of each entrant. All lead in the first dataset, and the first is marked as every study's winner."""
+    """By dataset, those of each entrant. All lead in the first dataset, and the first wins everywhere."""
     home = [next(iter(errors))]
     images = Images(labels=LABELS.tolist(), groups=range(IMAGES), folds=[(np.arange(IMAGES) // 2 % 3).tolist()])
     terms = {"data": SUMMARY.data, "aim": AimSpec(metric="accuracy"), "images": images, "device": "CPU", "basis": ""}
@@ -149,6 +149,6 @@ def test_unrelated_studies_say_what_was_never_tried_and_share_scores_only_on_one
     apart = Comparison.of_unrelated(summaries, {"walls": "these", "soil": "those"})
     assert "do not show which architecture to standardise on" in apart.headline
     assert f"The winner of walls, '{SUMMARY.best.architecture}', was never tried in soil." in apart.findings
-    assert "never tried" in printed(apart) and score not in printed(apart)
+    assert "never tried" in printed(apart) and score not in printed(apart) + apart.page()
     together = printed(Comparison.of_unrelated(summaries, dict.fromkeys(summaries, "these")))
     assert together.count(score) == 2 and "cannot be compared" not in together
