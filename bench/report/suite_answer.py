@@ -110,7 +110,7 @@ def _new_datasets(verdict: Verdict) -> str:
     scope = f"The intervals cover images and seeds on {f'these {count} datasets' if count > 1 else 'this dataset'} only"
     if away < (needed := datasets_needed(entrants)):
         return (
-            f"{scope}, and so few say little about a new one. To show that the pick usually leads would take at least "
+            f"{scope}, which says little about a new one. To show that the pick usually leads would take at least "
             f"{needed} datasets that had no part in choosing it, and here there {'is' if away == 1 else 'are'} {away}."
         )
     closest = min(rivals, key=lambda rival: rival.beaten_away)

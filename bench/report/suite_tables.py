@@ -72,7 +72,7 @@ def _means(verdict: Verdict) -> Table:
         "the number of rivals, and cover images and seeds on these datasets, not new datasets. Latency is the mean too."
     )
     if left_out := len(verdict.standings) - len(rows):
-        caption += f" Left out for a gap: {counted(left_out, 'architecture')}."
+        caption += f" Left out of this table and its ranks, for a gap: {counted(left_out, 'architecture')}."
     return Table("Mean regret and mean rank", rows, caption)
 
 

@@ -83,7 +83,7 @@ def test_the_headline_names_the_least_mean_regret_and_its_cost_on_each_dataset()
     assert ranking.architecture.tolist() == [DEEP, CNN, SHALLOW]
     assert ranking.mean_regret.tolist() == pytest.approx([0.02 / 3, 0.47 / 3, 0.54 / 3])
     assert ranking.mean_rank.tolist() == pytest.approx([4 / 3, 7 / 3, 7 / 3])
-    assert "these 3 datasets only, and so few say little about a new one" in " ".join(comparison.findings)
+    assert "these 3 datasets only, which says little about a new one" in " ".join(comparison.findings)
 
 
 def test_a_near_equal_is_not_separable_and_its_speed_is_offered():
