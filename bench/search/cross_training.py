@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from bench.config.params import Params
 from bench.data.subsets import Subsets
+from bench.families import FAMILIES
 from bench.families.family import MAX_PARAMETERS
 from bench.schedule.costs import Costs
 from bench.schedule.suite import Terms, equal_terms, sample_sizes
@@ -127,8 +128,9 @@ class CrossTraining:
         # No search and no finals have used this seed, so no run here took part in choosing anything.
         seed = derive_seed(rows.seed, "suite")
         models, images = hold_finals(fitting, terms.plan, trials, latencies, seed, self._cut_off)
-        for number, params in terms.entrants.items():
-            self._change(number, **_ending(params, dispatcher.runs[params.architecture]))
+        for trial in trials:
+            params = FAMILIES[trial.params.family].repeated(trial)
+            self._change(trial.number, **_ending(params, dispatcher.runs[params]))
         for model in models:
             predicted, confidences = finals_answers(rows, fitting.aim.min_recall, model)
             self._change(model.trial.number, answers=confidences or predicted)
@@ -164,12 +166,12 @@ class _Remembering(Dispatcher):
 
     def __init__(self, pool: Pool) -> None:
         super().__init__(pool)
-        self.runs: dict[str, list[Future]] = defaultdict(list)
+        self.runs: dict[Params, list[Future]] = defaultdict(list)
 
     def submit(self, job: Job, on_epoch: Callable[[Epoch], None] | None = None) -> Future:
         future = super().submit(job, on_epoch)
         if isinstance(job, Train):
-            self.runs[job.blueprint.params.architecture].append(future)
+            self.runs[job.blueprint.params].append(future)
         return future
 
 
