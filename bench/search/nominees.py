@@ -27,7 +27,9 @@ class Searched(NamedTuple):
 
 def general_name(params: Params) -> str:
     """Of the architecture on square images that are not flipped, since each dataset decides those."""
-    return _with(params, aspect_ratio=1.0, flips="none").architecture
+    name = _with(params, aspect_ratio=1.0, flips="none").architecture
+    # Two studies may each have their own nets.py.
+    return f"{name} (code {params.code_digest[:6]})" if params.code_digest else name
 
 
 def group_of(params: Params) -> str:

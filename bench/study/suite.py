@@ -37,6 +37,7 @@ FOR_ONE_STUDY = {
     "path_column": _IN_THE_FILE("path_column under [data]"),
     "label_column": _IN_THE_FILE("label_column under [data]"),
     "positive": _IN_THE_FILE("positive under [aim]"),
+    "custom": _IN_THE_FILE("build under [custom]"),
     "name": "each is named after its file, and --results keeps a suite apart",
     "from_study": "run each study with it alone first",
     "only": "run each study with it alone, and compare them with `report`",
@@ -142,7 +143,9 @@ def _located(member: Member, console: Console) -> float:
     downloads = [(download.url, download.checksum) for download in data.download]
     try:
         with displayed(console) as watcher:
-            locate_data(member.spec.file.stem, data.path, downloads, data.generator, watcher.progress)
+            locate_data(
+                data.shared_with or member.spec.file.stem, data.path, downloads, data.generator, watcher.progress
+            )
     except UserError as error:
         instead = " In a suite, path under [data] in the study file stands for --data." * ("--data" in str(error))
         raise UserError(f"{member.name}: {error}{instead}") from error

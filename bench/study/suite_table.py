@@ -15,12 +15,13 @@ from bench.schedule.budget import CLOSING_SECONDS, Budget
 from bench.schedule.prices import Prices
 from bench.schedule.suite import COLUMN_WEIGHT, column_seconds
 from bench.search.cross_training import CrossTraining
-from bench.search.nominees import Searched, carried, nominate
+from bench.search.nominees import Searched, carried, leaders, nominate
 from bench.search.watcher import Watcher
 from bench.store.manifest import Manifest, read_split
 from bench.store.study_folder import StudyFolder
 from bench.store.suite import Nominee, SuiteRecord, TableColumn, digest
 from bench.store.trials import read_trials
+from bench.study.own_code import recall_code
 from bench.study.run import start_pool
 from bench.study.setup import equip
 from bench.study.stored_data import same_data
@@ -44,6 +45,9 @@ def fill_table(
     results, names = folders[0].path.parent, [folder.path.name for folder in folders]
     with closing(start_pool(options)) as pool:
         studies = [Searched(one.path.name, Manifest.read(one), one.read_summary(), read_trials(one)) for one in folders]
+        for folder, study in zip(folders, studies, strict=True):
+            for entry in leaders(study.summary):
+                recall_code(entry.params, folder)
         nominees = nominate(studies)
         by_data: dict[str, list[Searched]] = {}
         for study in studies:
