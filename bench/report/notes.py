@@ -70,6 +70,21 @@ _HUB_ADVICE = {
     404: "it has no such safetensors file",
     429: "it limits this address's requests: try later, or set HF_TOKEN",
 }
+_WANT_OF_TIME = {
+    "no_finals", "partly_trained", "listed_left", "no_time", "weights_late", "features_costly", "features_late",
+}  # fmt: skip
+_TO_MEND = {
+    "gpu_unused", "no_onnx", "listed_left", "own_peaks", "unknown_backbone", "hub_refused", "hub_unreachable",
+    "hub_unwritable", "job_failed",
+}  # fmt: skip
+
+
+def is_for_want_of_time(remark: Note) -> bool:
+    return (remark.because or remark).kind in _WANT_OF_TIME
+
+
+def calls_for_action(remark: Note) -> bool:
+    return (remark.because or remark).kind in _TO_MEND
 
 
 def words(remark: Note | str) -> str:

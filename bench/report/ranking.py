@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from bench.config.space import ends_or_choices, is_searched
-from bench.report.notes import words
+from bench.report.notes import calls_for_action, is_for_want_of_time, words
 from bench.search.judging import finals_judge, judge_of_test, result_on_test
 from bench.search.leaders import Leaders, busy_latency
 from bench.stats.scores import Interval
 from bench.store.benchmarks import read_benchmarks
+from bench.store.diagnosis import Diagnosis
 from bench.store.manifest import Manifest
+from bench.store.notes import Note
 from bench.store.outcome import BaselineRecord, Contender, Outcome, Tested
 from bench.store.records import Trial
 from bench.store.study_folder import RUN_AGAIN, StudyFolder, damaged, read_stored
@@ -43,12 +45,14 @@ def summarise(
     fastest, doubts = _fastest(ranking, tolerance)
     stayed = [f"{words(outcome.stayed)} The last run's trials are screened only."] if outcome and outcome.stayed else []
     notes = [*stayed, *map(words, outcome.notes), *doubts, *_test_doubts(ranking)] if outcome else []
+    remarks = [remark for remark in outcome.notes if isinstance(remark, Note)] if outcome else []
+    warnings = [*stayed, *(words(remark) for remark in remarks if calls_for_action(remark))]
     if manifest.settled is None:
-        notes.append("The last run was interrupted before its winner was chosen: the same command ends it.")
+        warnings.append("The last run was interrupted before its winner was chosen: the same command ends it.")
     try:
         benchmarks = read_benchmarks(folder)
     except UserError as error:
-        benchmarks, notes = [], [*notes, str(error)]
+        benchmarks, warnings = [], [*warnings, str(error)]
     return Summary(
         name=manifest.name,
         description=manifest.description,
@@ -70,7 +74,10 @@ def summarise(
         if outcome
         else [],
         test_uses=manifest.test_uses,
-        notes=notes,
+        notes=[*notes, *(warning for warning in warnings if warning not in notes)],
+        warnings=warnings,
+        wants_of_time=[words(remark) for remark in remarks if is_for_want_of_time(remark)],
+        diagnosis=outcome.diagnosis if outcome else Diagnosis(),
         run=manifest.run,
         benchmarks=benchmarks,
     )

@@ -150,10 +150,29 @@ class Planner:
         return quotes[0].least_test + max(0.0, spare)
 
     def closing(self, quotes: list[Quote], winner: Quote | None = None) -> float:
-        """On the clock, after the last fit: the test scores, the model folders, and the winner's ONNX file."""
+        """On the clock, after the last fit: the test scores, the model folders, ONNX, and the check of labels."""
         conversion = winner.conversion if winner else max((quote.conversion for quote in quotes), default=0.0)
         testing = self.policy.margin * _testing(quotes) / self.workers
-        return testing + sum(quote.files for quote in quotes) + conversion
+        return testing + sum(quote.files for quote in quotes) + conversion + self._label_check
+
+    def label_check_allowance(self, seconds: float) -> float:
+        """Core-seconds: what was kept for it, or more if that is left over."""
+        spare = min(seconds / self.policy.margin, self.policy.test_share * self._seconds)
+        return max(spare, self._label_check) if self.uses_clock else NOMINAL_TRIAL_SECONDS
+
+    def curve_reserve(self, training: float, folds: int) -> float:
+        """On the clock, for one more training on each fold; 0 if the last fit would miss that much."""
+        needed = self.policy.margin * self._on_the_clock([training] * folds)
+        return needed if self.uses_clock and needed <= self.policy.curve_share * self._seconds else 0.0
+
+    def experiments(self, trainings: list[float], folds: int, seconds: float) -> list[int]:
+        """Which of these to train on each fold in the time left over. Each is the core-seconds of one fold's run."""
+        room = min(seconds, self.policy.experiments_share * self._seconds) if self.uses_clock else 0.0
+        chosen: list[int] = []
+        for index in range(len(trainings)):
+            if self._on_the_clock([trainings[one] for one in (*chosen, index) for _ in range(folds)]) <= room:
+                chosen.append(index)
+        return chosen
 
     def has_time_for_backbones(self, seconds: float) -> bool:
         """A shorter search would only wait for the first to load."""
@@ -166,6 +185,10 @@ class Planner:
     @property
     def _seconds(self) -> float:
         return self.core_seconds / self.workers
+
+    @property
+    def _label_check(self) -> float:
+        return min(self.policy.label_check_share * self._seconds, self.policy.longest_label_check)
 
     def _last_fit(self, quotes: list[Quote]) -> float:
         """On the clock: enough for the leader or any that is level with it, up to its share."""
@@ -201,12 +224,16 @@ class Planner:
         return next(filter(fits, plans), plans[-1])
 
     def _plan(self, finalists: list[Quote], folds: int, repeats: int, rounds_share: float) -> FinalsPlan:
+        each = [quote.training * max(rounds_share, quote.least_share) * (folds - 1) / folds for quote in finalists]
+        seconds = self._on_the_clock([one for one in each for _ in range(folds * repeats)])
+        return FinalsPlan(finalists, folds, repeats, seconds, rounds_share)
+
+    def _on_the_clock(self, runs: list[float]) -> float:
+        """When each goes to the first worker that is free."""
         ends = [0.0] * self.workers
-        for quote in finalists:
-            seconds = quote.training * max(rounds_share, quote.least_share) * (folds - 1) / folds
-            for _ in range(folds * repeats):
-                heapq.heapreplace(ends, ends[0] + seconds + SECONDS_TO_START_A_FOLD)
-        return FinalsPlan(finalists, folds, repeats, max(ends), rounds_share)
+        for seconds in runs:
+            heapq.heapreplace(ends, ends[0] + seconds + SECONDS_TO_START_A_FOLD)
+        return max(ends)
 
 
 def _testing(quotes: list[Quote]) -> float:

@@ -35,6 +35,14 @@ class Policy:
     stretch: int = 3
     """The last fit's most rounds, in times those that the space allows a trial."""
 
+    label_check_share: float = 0.01
+    longest_label_check: float = 20.0
+    """Seconds on the clock."""
+    curve_share: float = 0.07
+    """The most that the last fit gives up for a learning curve, where no features can stand in."""
+    experiments_share: float = 0.25
+    """The most for that curve and the winner's neighbours, out of time that nothing else could use."""
+
     margin: float = 1.15
     """Work is planned to take this many times what is predicted."""
 

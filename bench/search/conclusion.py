@@ -4,6 +4,7 @@ import math
 import time
 
 from bench.schedule.costs import Costs
+from bench.search.experiments import curve_reserve
 from bench.search.finals import admit, candidates, hold_finals
 from bench.search.fitting import Candidate, Fitting
 from bench.search.incumbent import Incumbent, WinnerStays, adopt_longer_training, follows_aim
@@ -66,7 +67,8 @@ def conclude(
         for model in models:
             adopt_longer_training(model, folder, aim)
         rivals = sorted(models[1:], key=lambda model: model.trial.parameter_count)
-        fit_again(fitting, costs, [models[0], *rivals], costs.subsets.all_but_test, seed, committee)
+        kept = curve_reserve(costs, models, finals)
+        fit_again(fitting, costs, [models[0], *rivals], costs.subsets.all_but_test, seed, committee, kept)
     if incumbent and follows_aim(incumbent.description, aim):
         _require_equal_training(models[0], incumbent.description.test)
     for model in models:

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from bench.families import FAMILIES
 from bench.schedule.costs import Costs
 from bench.schedule.evidence import FinalsPlan
 from bench.search.fitting import Candidate, Fitting
+from bench.search.folds import Runs, joined_logits, submit_folds, wait_for
 from bench.search.judging import finals_judge
 from bench.stats.calibration import decide, softmax
 from bench.stats.estimates import misses_allowed
@@ -103,39 +103,29 @@ def hold_finals(
     """The finalists whose every run completed, best first."""
     rows, dataset = fitting.subsets.search, fitting.subsets.dataset
     splits = [draw_folds(dataset, rows, plan.folds, derive_seed(seed, repeat)) for repeat in range(plan.repeats)]
-    held_out = [fold for folds in splits for fold in folds]
-    runs: dict[int, list[Future]] = {trial.number: [] for trial in finalists}
+    folds = np.zeros((plan.repeats, len(rows)), np.int64)
+    for repeat, split in enumerate(splits):
+        for index, fold in enumerate(split):
+            folds[repeat, np.searchsorted(rows, fold)] = index
+    runs, rounds = dict[int, Runs](), dict[int, int]()
     elastic = {quote.trial for quote in plan.finalists if quote.is_elastic and plan.rounds_share < 1}
     # Should time run out, it is for the least deserving. Frozen heads cost next to nothing, so they go first.
     for trial in sorted(finalists, key=lambda trial: not trial.params.frozen_extractor):
         params = FAMILIES[trial.params.family].repeated(trial)
         if trial.number in elastic:
             params = params.with_rounds(max(1, round(params.rounds * plan.rounds_share)))
-        for index, fold in enumerate(held_out):
-            run_seed = derive_seed(seed, trial.number, index)
-            job = fitting.job(params, np.setdiff1d(rows, fold), fold, run_seed, deadline=deadline, watched=False)
-            job = replace(job, keep_weights_below=-math.inf if index else math.inf)
-            runs[trial.number].append(fitting.dispatcher.submit(job))
-    everything = [future for futures in runs.values() for future in futures]
-    activity = f"Finals: {counted(len(runs), 'architecture')} on {len(held_out)} folds"
-    while (done := sum(future.done() for future in everything)) < len(everything):
-        fitting.watcher.progress(activity, done, len(everything))
-        fitting.dispatcher.wait()
+        runs[trial.number] = submit_folds(fitting, params, folds, (seed, trial.number), deadline)
+        rounds[trial.number] = params.rounds
+    wait_for(
+        fitting, f"Finals: {counted(len(runs), 'architecture')} on {sum(map(len, splits))} folds", [*runs.values()]
+    )
 
-    folds = np.zeros((plan.repeats, len(rows)), np.int64)
-    for repeat, split in enumerate(splits):
-        for index, fold in enumerate(split):
-            folds[repeat, np.searchsorted(rows, fold)] = index
     models = []
     for trial in finalists:
-        futures = runs[trial.number]
-        if any(future.exception() or future.result().outcome.state != "complete" for future in futures):
+        if (logits := joined_logits(runs[trial.number], folds, len(dataset.classes))) is None:
             continue
-        logits = np.zeros((*folds.shape, len(dataset.classes)), np.float32)
-        for index, future in enumerate(futures):
-            repeat, fold_number = divmod(index, len(splits[0]))
-            logits[repeat, folds[repeat] == fold_number] = future.result().outcome.logits
-        seen, first, latency = np.setdiff1d(rows, held_out[0]), futures[0].result(), latencies[trial.number]
+        seen, first, latency = rows[folds[0] != 0], runs[trial.number][0].result(), latencies[trial.number]
+        assert first.weights is not None
         training = note("first_fold", images=len(seen))
         models.append(Candidate(trial, latency, first.weights, len(seen), first.outcome.images_seen, training, seen))
         fitting.calibrate(models[-1], logits, rows)
@@ -145,7 +135,8 @@ def hold_finals(
         fitting.watcher.note(note("finals_shortened", share=plan.rounds_share))
     if dropped := len(plan.finalists) - len(models):
         fitting.watcher.note(note("finalists_dropped", count=dropped))
-    images = Images(labels=dataset.labels[rows].tolist(), groups=dataset.groups[rows].tolist(), folds=folds.tolist())
+    labels, groups = dataset.labels[rows].tolist(), dataset.groups[rows].tolist()
+    images = Images(labels=labels, groups=groups, folds=folds.tolist(), rounds=rounds)
     judge = replace(finals_judge(fitting.data, fitting.aim, images), min_recall=fitting.aim.min_recall)
 
     def order(model: Candidate) -> tuple[float, float]:

@@ -49,13 +49,22 @@ class _Fit:
 
 
 def fit_again(
-    fitting: Fitting, costs: Costs, models: list[Candidate], rows: np.ndarray, seed: int, committee: int = 1
+    fitting: Fitting,
+    costs: Costs,
+    models: list[Candidate],
+    rows: np.ndarray,
+    seed: int,
+    committee: int = 1,
+    kept: float = 0.0,
 ) -> None:
-    """`models` has the winner first, to be trained on `rows`; then the others as they deserve the time."""
+    """`models` has the winner first, to be trained on `rows`; then the others as they deserve the time.
+
+    `kept` are seconds that the planner has set aside for later.
+    """
     budget, subsets, winner = costs.budget, costs.subsets, models[0]
     members = _members_allowed(fitting, costs, winner, committee)
     quotes = costs.quotes([_with_members(winner.trial, members), *(model.trial for model in models[1:])])
-    deadline = time.time() + costs.planner.last_fit_limit(quotes, budget.seconds_left)
+    deadline = time.time() + costs.planner.last_fit_limit(quotes, budget.seconds_left - kept)
     fitting.watcher.progress("Training the winner on all training and validation images", 0, 0)
     first = _holding_back(subsets, _winners_fit(costs, winner, rows, deadline, members))
     running = []

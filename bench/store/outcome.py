@@ -2,6 +2,7 @@
 
 from bench.config.validation import Frozen
 from bench.stats.scores import OperatingPoint
+from bench.store.diagnosis import Diagnosis
 from bench.store.notes import Note
 from bench.store.records import Latency
 from bench.store.study_folder import RUN_AGAIN, StudyFolder, read_stored
@@ -36,6 +37,8 @@ class Images(Frozen):
     groups: list[int]
     folds: list[list[int]] | None = None
     """Repeats × images."""
+    rounds: dict[int, int] = {}
+    """By trial, the epochs of each of its folds."""
 
 
 class BaselineRecord(Baseline):
@@ -55,6 +58,7 @@ class Outcome(Frozen):
     """Without their scores, which each one's own file holds."""
     stayed: Note | None = None
     """Why the last run's trials could not challenge the winner."""
+    diagnosis: Diagnosis = Diagnosis()
 
     @classmethod
     def read(cls, folder: StudyFolder) -> Outcome | None:

@@ -37,6 +37,7 @@ class StudyFolder:
     pictures = _entry("pictures.json")
     benchmarks = _entry("benchmarks.json")
     report = _entry("report.html")
+    suspects = _entry("suspects.csv")
     best = _entry("best")
     finalists = _entry("finalists")
 

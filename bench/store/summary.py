@@ -7,6 +7,7 @@ from bench.config.spec import Metric, Published
 from bench.config.validation import Frozen
 from bench.data.audit import Audit
 from bench.stats.scores import Interval, OperatingPoint, TestResult
+from bench.store.diagnosis import Diagnosis
 from bench.store.records import Latency
 
 STUDY_FORMAT = 2
@@ -86,6 +87,11 @@ class DataSummary(Frozen):
     deviation: list[float]
     """Of the training split, on the 0 to 255 scale, as is `mean`."""
     audit: Audit
+
+    @property
+    def learnable(self) -> int:
+        """The training and validation images."""
+        return sum(self.counts["train"]) + sum(self.counts["validation"])
 
     def blueprint(self, params: Params) -> Blueprint:
         shared = {"channels": self.channels, "mean": self.mean, "deviation": self.deviation}
@@ -171,6 +177,11 @@ class Summary(Frozen):
     run: Run
     benchmarks: list[Benchmark] = []
     """By device, trial and setting."""
+    warnings: list[str] = []
+    """Those of `notes` that call for action, and so stand beside the answer."""
+    wants_of_time: list[str] = []
+    """Those of `notes` that a longer run would remove."""
+    diagnosis: Diagnosis = Diagnosis()
 
     @property
     def best(self) -> Entry:
@@ -218,3 +229,5 @@ class Pictures(Frozen):
     """A few training images of each class."""
     mistakes: list[Picture]
     """The winner's most confident mistakes on the test set."""
+    suspects: list[Picture] = []
+    """The first rows of `suspects.csv`."""

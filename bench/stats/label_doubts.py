@@ -1,0 +1,26 @@
+"""Which labels a model's held-out predictions dispute. Confident learning: Northcutt et al., 2021, arXiv:1911.00068."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Doubts(NamedTuple):
+    """The images that the model gives another class, the most doubtful first."""
+
+    positions: np.ndarray
+    suggested: np.ndarray
+    confidence: np.ndarray
+    """In the suggested class."""
+    is_confident: np.ndarray
+    """The model is at least as sure of the suggested class as it is, on average, for images with that label."""
+
+
+def doubted_labels(probabilities: np.ndarray, labels: np.ndarray) -> Doubts:
+    """They are ordered by how far the suggested class leads the given one."""
+    given, suggested = probabilities[np.arange(len(labels)), labels], probabilities.argmax(axis=1)
+    confidence, classes = probabilities.max(axis=1), probabilities.shape[1]
+    order = np.argsort(given - confidence, kind="stable")[: np.count_nonzero(confidence > given)]
+    usual = np.bincount(labels, given, classes) / np.maximum(np.bincount(labels, minlength=classes), 1)
+    is_confident = confidence >= np.maximum(usual[suggested], 0.5)
+    return Doubts(order, suggested[order], confidence[order], is_confident[order])
