@@ -1,7 +1,7 @@
 """The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
 
 from bench.report.catches import catches, catches_in_full, promise, threshold_findings
-from bench.report.speed import best_under_limits, fastest_pick
+from bench.report.speed import best_under_limits, fastest_pick, quicker_choice
 from bench.stats.scores import Interval, TestResult
 from bench.store.summary import Entry, Summary
 from bench.system.notation import (
@@ -45,26 +45,38 @@ def headline(summary: Summary) -> str:
 
 def findings(summary: Summary) -> list[str]:
     """What to know after the headline, most useful first."""
-    point = summary.operating_point
-    speed = [*best_under_limits(summary), fastest_pick(summary)]
-    comparisons = [
-        _test_shortfall(summary.best),
-        _test_excess(summary),
-        _separability(summary),
-        *speed,
-        _families(summary),
-    ]
+    return [*key_findings(summary), *fine_print(summary)]
+
+
+def key_findings(summary: Summary) -> list[str]:
+    """What a reader acts on beside the headline: reasons not to trust it, the threshold, and a quicker choice."""
+    point, is_guessing = summary.operating_point, _may_be_guessing(summary)
     sentences = [
         GENERATED if summary.data.generated else "",
-        GUESSING * _may_be_guessing(summary),
+        GUESSING * is_guessing,
+        *summary.warnings,
         *(threshold_findings(point, summary.positive) if point else []),
-        *([] if _may_be_guessing(summary) else comparisons),
+        *([] if is_guessing else [_test_shortfall(summary.best), quicker_choice(summary)]),
+    ]
+    return [sentence for sentence in sentences if sentence]
+
+
+def fine_print(summary: Summary) -> list[str]:
+    """The rest of what there is to know about the ranking, most useful first."""
+    speed = [*best_under_limits(summary), fastest_pick(summary)]
+    sentences = [
+        *(
+            []
+            if _may_be_guessing(summary)
+            else [_test_excess(summary), _separability(summary), *speed, _families(summary)]
+        ),
         _test_sample(summary.best.test),
         *_baseline_remarks(summary),
         *summary.notes,
         _test_uses(summary),
     ]
-    return [sentence for sentence in dict.fromkeys(sentences) if sentence]
+    told = {"", *key_findings(summary)}
+    return [sentence for sentence in dict.fromkeys(sentences) if sentence not in told]
 
 
 def finals_metric_name(summary: Summary) -> str:

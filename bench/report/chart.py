@@ -10,6 +10,7 @@ from bench.system.notation import rounded
 MOST_TICKS = 5
 MARGIN = 0.06
 LABEL_ROOM = 6
+ROOM_A_DIGIT = 3.2
 # A loss can be exactly 0, which a logarithmic axis cannot place.
 SMALLEST_LOGGED = 1e-6
 
@@ -37,6 +38,8 @@ class Series:
 class Axis:
     title: str
     scale: Literal["linear", "log", "count", "share"] = "linear"
+    values: tuple[float, ...] = ()
+    """Rising. If given, the ticks stand on these."""
 
 
 class Scale:
@@ -53,6 +56,8 @@ class Scale:
         return round(100 * (self._warp(value) - self._low) / (self._high - self._low), 1)
 
     def ticks(self) -> list[tuple[float, str]]:
+        if self.axis.values:
+            return self._given_ticks()
         if self.axis.scale == "share":
             return [(self.place(tick), f"{rounded(100 * tick, 6)}%") for tick in self._even_ticks() if 0 <= tick <= 1]
         ticks = self._log_ticks() if self.axis.scale == "log" else self._even_ticks()
@@ -60,6 +65,15 @@ class Scale:
 
     def _warp(self, value: float) -> float:
         return math.log10(max(value, SMALLEST_LOGGED)) if self.axis.scale == "log" else value
+
+    def _given_ticks(self) -> list[tuple[float, str]]:
+        """The two ends, and those between that have room."""
+        first, *others = ((self.place(one), rounded(one, 6 if one >= 1 else 2)) for one in self.axis.values)
+        ticks = [first]
+        for place, text in [*others[-1:], *others[:-1]]:
+            if all(abs(place - at) >= ROOM_A_DIGIT * ((len(text) + len(own)) / 2 + 1) for at, own in ticks):
+                ticks.append((place, text))
+        return sorted(ticks)
 
     def _even_ticks(self) -> list[float]:
         return _round_numbers(self._low, self._high, whole=self.axis.scale == "count")

@@ -1,140 +1,145 @@
-"""How much each parameter mattered in a family's search, and in which direction."""
+"""Measures what each parameter did, by the most precise comparison that the study's design allows."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
-from bench.config.params import CORE_PARAMETERS, Params
 from bench.report.answer import best_of_each_family
-from bench.report.chart import Axis, Chart, Point, Series, chart
-from bench.report.plots import LOSS_AXIS, colour_of, last_loss
+from bench.report.design import LOGARITHMIC, Design, Run, in_order, is_numeric
+from bench.stats.contrasts import Contrast, Noise, contrast, noise_between_repeats, numbered
+from bench.stats.scores import Interval
+from bench.store.diagnosis import Neighbour
+from bench.store.effects import Comparison, Effect, Evidence
 from bench.store.records import Trial
-from bench.store.summary import Entry, Summary
-from bench.system.notation import rounded
+from bench.store.summary import Summary
 
-FEWEST_TRIALS = 10
-TRIALS_A_GROUP = 5
-MOST_GROUPS = 5
-EDGE = 0.05
-"""The share of a range, at each end, that counts as its edge."""
-LOGARITHMIC = ("layer_size", "learning_rate", "epochs")
-LEAST_POSSIBLE = {"conv_layers": 0, "dense_layers": 0, "layer_size": 1, "epochs": 1}
+FEWEST_A_LEVEL = 3
+"""Of sampled trials or promotions."""
 
 
-@dataclass(frozen=True)
-class FamilyEffects:
-    family: str
-    trials: int
-    importance: dict[str, float]
-    """Largest first. Empty with fewer than FEWEST_TRIALS."""
-    charts: list[Chart | None]
-    fixed: dict[str, str]
-    """Core parameters that had one value in every trial."""
-    hints: list[str]
+def designs(summary: Summary, trials: list[Trial]) -> list[Design]:
+    return [Design.of(best.params, trials, summary.metric) for best in best_of_each_family(summary).values()]
 
 
-def core_parameters(family: str) -> list[str]:
-    return [name for name in CORE_PARAMETERS if name in Params.types[family].model_fields]
-
-
-def parameter_effects(summary: Summary, searched: list[Trial]) -> list[FamilyEffects]:
-    return [_family_effects(summary, best, searched) for best in best_of_each_family(summary).values()]
-
-
-def _family_effects(summary: Summary, best: Entry, searched: list[Trial]) -> FamilyEffects:
-    family = best.params.family
-    trials = [trial for trial in searched if trial.params.family == family and last_loss(trial) is not None]
-    space = summary.space.get(family, {})
-    core = core_parameters(family)
-    others = [name for name in space if name not in CORE_PARAMETERS]
-    settings = [trial.params.in_effect for trial in trials]
-    users = {name: [at for at, own in enumerate(settings) if name in own] for name in (*core, *others)}
-    values = {name: np.array([settings[at][name] for at in using]) for name, using in users.items() if using}
-    varied = {name: column for name, column in values.items() if len(set(column)) > 1}
-
-    # With no hidden layer there is nothing for layer_size to size.
-    has_layers = any(
-        best.params.model_dump(include={"dense_layers", *["conv_layers"] * (not best.params.extractor)}).values()
-    )
-    active = [name for name in core if name in best.params.in_effect and (name != "layer_size" or has_layers)]
-    # A backbone has no more stages, whatever the range.
-    active = [name for name in active if not (name == "conv_layers" and best.params.extractor)]
-    importance = {
-        name: share_explained(column, _ranks([trials[at] for at in users[name]]))
-        for name, column in varied.items()
-        if len(column) >= FEWEST_TRIALS
-    }
-    return FamilyEffects(
-        family,
-        len(trials),
-        dict(sorted(importance.items(), key=lambda item: -item[1])),
-        [
-            _effect_chart(name, varied[name], [trials[at] for at in users[name]], best)
-            for name in core
-            if name in varied
-        ],
-        {name: rounded(values[name][0].item(), 4) for name in core if name in values and name not in varied},
-        [hint for name in active if (hint := edge_hint(name, getattr(best.params, name), space.get(name, [])))],
-    )
-
-
-def _ranks(trials: list[Trial]) -> np.ndarray:
-    """Pruned trials come after the finished ones; leaving them out would hide what makes a trial bad. Ties share."""
-    keys = np.array([(trial.state == "pruned", last_loss(trial)) for trial in trials])
-    _, places, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[places.ravel()]
-
-
-def share_explained(values: np.ndarray, ranks: np.ndarray) -> float:
-    """Kelley's epsilon squared: the variance between groups of like values, less what chance would put there."""
-    groups = _groups(values)
-    sizes = np.bincount(groups)
-    if len(sizes) == len(ranks) or np.ptp(ranks) == 0:
-        return 0.0
-    residuals = ranks - (np.bincount(groups, ranks) / sizes)[groups]
-    return max(0.0, float(1 - residuals.var(ddof=len(sizes)) / ranks.var(ddof=1)))
-
-
-def _groups(values: np.ndarray) -> np.ndarray:
-    """Number each trial's group: one a value, or quantiles when a number has many values."""
-    if values.dtype.kind in "if" and len(set(values)) > MOST_GROUPS:
-        count = min(MOST_GROUPS, max(2, len(values) // TRIALS_A_GROUP))
-        values = np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _effect_chart(name: str, values: np.ndarray, trials: list[Trial], best: Entry) -> Chart | None:
-    losses = np.array([last_loss(trial) for trial in trials])
-    points: dict[str, list[Point]] = {"complete": [], "pruned": []}
-    for trial, value, loss in zip(trials, values.tolist(), losses.tolist(), strict=True):
-        points[trial.state].append(Point(value, loss))
-    groups = _groups(values)
-    medians = [
-        Point(float(np.median(values[groups == group])), float(np.median(losses[groups == group])))
-        for group in range(groups.max() + 1)
+def parameter_effects(summary: Summary, trials: list[Trial]) -> list[Effect]:
+    """A comparison is preferred for its narrow interval, never for what it finds."""
+    return [
+        Effect(
+            family=design.best.family,
+            parameter=name,
+            tried=design.tried(name),
+            comparison=min(filter(None, _comparisons(summary, design, name)), key=lambda one: one.width, default=None),
+        )
+        for design in designs(summary, trials)
+        for name in design.parameters
     ]
-    is_in_effect = name in best.params.in_effect
-    series = [
-        Series("", "neutral", "rings", points["pruned"]),
-        Series("", colour_of(best.params.family), "dots", points["complete"]),
-        Series("", "ink", "line", medians if len(trials) >= FEWEST_TRIALS else []),
-        Series("", "ink", "dots", [Point(getattr(best.params, name), best.search_loss, "best")] * is_in_effect),
+
+
+def _comparisons(summary: Summary, design: Design, name: str) -> Iterator[Comparison | None]:
+    images = _validation_images(summary, design)
+    is_promoted = name == design.rounds_set_by_time and len(design.first_runs) < len(design.runs)
+    if is_promoted:
+        yield _by_promotions(design, images)
+    for runs in [] if is_promoted else design.kinds(name):
+        is_matched = design.is_paired or runs[0].trial.params.is_closed_form
+        yield (_matched if is_matched else _adjusted)(design, runs, name, images)
+    if design.best.family == summary.best.params.family:
+        own = [one for one in summary.diagnosis.neighbours if one.parameter == name]
+        yield max(map(_of_neighbour, own), key=lambda one: (one.is_clear, one.gain), default=None)
+
+
+def _matched(design: Design, runs: list[Run], name: str, images: int) -> Comparison | None:
+    """Among trials that differ in nothing else."""
+    (levels, values), scores = design.levels(runs, name), _scores(runs)
+    blocks = numbered(
+        (run.apart_from(name), design.conditions(run), design.is_paired and run.trial.seed) for run in runs
+    )
+    if not (found := contrast(scores, levels, blocks)):
+        return None
+    if runs[0].trial.params.is_closed_form:
+        # No seed moves these. Which images they agree on is not stored, so they are taken to err independently.
+        pair = [float(scores[levels == level].mean()) for level in (found.better, found.worse)]
+        count = images + runs[0].trial.train_images
+        shared = sum(score * (1 - score) for score in pair) / count + 2 / count**2
+        return _comparison("solved", len(runs), found._replace(noise=Noise(0, count)), values, shared)
+    repeats = noise_between_repeats(
+        scores,
+        numbered((run.apart_from(), design.conditions(run)) for run in runs),
+        numbered(run.trial.seed for run in runs),
+    )
+    found = found._replace(noise=repeats) if repeats.freedom else found
+    return _comparison("grid", len(runs), found, values, _least_of_images(found, images))
+
+
+def _adjusted(design: Design, runs: list[Run], name: str, images: int) -> Comparison | None:
+    """Among trials of one rung, with a term for each other parameter: a search tries good values together."""
+    levels, values = design.levels(runs, name)
+    is_common = np.bincount(levels)[levels] >= FEWEST_A_LEVEL
+    if not (runs := [run for run, is_kept in zip(runs, is_common, strict=True) if is_kept]):
+        return None
+    others = [other for other in design.parameters if other not in (name, design.rounds_set_by_time)]
+    covariates = np.column_stack([np.ones(len(runs)), *(column for other in others for column in _terms(runs, other))])
+    if not (found := contrast(_scores(runs), levels[is_common], numbered(map(design.conditions, runs)), covariates)):
+        return None
+    evidence: Evidence = "brief_search" if len(design.first_runs) < len(design.runs) else "search"
+    return _comparison(evidence, len(runs), found, values, _least_of_images(found, images))
+
+
+def _terms(runs: list[Run], name: str) -> list[np.ndarray]:
+    """A slope for a number, and a level for each value of anything else."""
+    values = [run.settings.get(name, "") for run in runs]
+    numbers = [value for value in values if is_numeric([value])]
+    warp = math.log if name in LOGARITHMIC else float
+    slope = [np.array([warp(float(value)) if is_numeric([value]) else 0 for value in values])] * bool(numbers)
+    return [
+        *slope,
+        *(np.array([one == value for one in values]) for value in in_order(values) if not is_numeric([value])),
     ]
-    return chart(name, Axis("", "log" if name in LOGARITHMIC else "count"), LOSS_AXIS, series)
 
 
-def edge_hint(name: str, value: float, allowed: list[float | str | bool]) -> str:
-    """A remark when the best value is at an end of its range that could be moved."""
-    ends = sorted({float(end) for end in allowed})
-    if len(ends) < 2 or not ends[0] <= value <= ends[-1]:
-        return ""
-    low, here, high = (math.log(x) if name in LOGARITHMIC else x for x in (ends[0], value, ends[-1]))
-    position = (here - low) / (high - low)
-    if position >= 1 - EDGE:
-        end = "top"
-    elif position <= EDGE and ends[0] > LEAST_POSSIBLE.get(name, 0):
-        end = "bottom"
-    else:
-        return ""
-    return f"{name} = {rounded(value)} is at the {end} of {rounded(ends[0], 4)} to {rounded(ends[-1], 4)}"
+def _by_promotions(design: Design, images: int) -> Comparison | None:
+    """Each against its parent, which had the same seed and fewer rounds."""
+    by_number, name = {run.trial.number: run for run in design.runs}, design.rounds_set_by_time or ""
+    pairs = [
+        (parent, run)
+        for run in design.runs
+        if (parent := by_number.get(-1 if run.trial.promoted_from is None else run.trial.promoted_from))
+        and (parent.apart_from(name), parent.trial.train_images) == (run.apart_from(name), run.trial.train_images)
+    ]
+    places = np.arange(2 * len(pairs))
+    if not (found := pairs and contrast(_scores([run for pair in pairs for run in pair]), places % 2, places // 2)):
+        return None
+    rounds = [in_order(run.settings[name] for run in side) for side in zip(*pairs, strict=True)]
+    found = found if len(pairs) >= FEWEST_A_LEVEL else found._replace(noise=Noise(0, 0))
+    ends = [in_order([side[0], side[-1]]) for side in rounds]
+    return _comparison("promotions", len(pairs), found, ends, _least_of_images(found, images))
+
+
+def _of_neighbour(neighbour: Neighbour) -> Comparison:
+    gain, better, worse = neighbour.gain, neighbour.value, neighbour.own
+    if gain.value <= 0:
+        gain, better, worse = Interval(value=-gain.value, low=-gain.high, high=-gain.low), worse, better
+    return Comparison(evidence="neighbour", count=1, better=[better], worse=[worse], gain=gain.value, interval=gain)
+
+
+def _comparison(evidence: Evidence, count: int, found: Contrast, values: list, shared: float) -> Comparison:
+    better, worse = values[found.better], values[found.worse]
+    return Comparison(
+        evidence=evidence, count=count, better=better, worse=worse, gain=found.gain, interval=found.interval(shared)
+    )
+
+
+def _least_of_images(found: Contrast, images: int) -> float:
+    """All trials share their validation images. A gap takes so many disagreements there, and two more are imagined."""
+    return found.gain / images + 2 / images**2
+
+
+def _validation_images(summary: Summary, design: Design) -> int:
+    trained_on = max((run.trial.train_images for run in design.runs), default=0)
+    beside_training = summary.finals.images - trained_on if summary.finals else 0
+    return beside_training if beside_training > 0 else max(1, sum(summary.data.counts["validation"]))
+
+
+def _scores(runs: list[Run]) -> np.ndarray:
+    return np.array([run.score for run in runs])

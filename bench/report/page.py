@@ -3,21 +3,27 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from bench.config.params import Params
+from bench.config.params import CORE_PARAMETERS, Params
 from bench.report import plots
-from bench.report.answer import finals_metric_name, findings, headline
+from bench.report.answer import finals_metric_name, fine_print, headline, key_findings, metric_name
 from bench.report.benchmarks import CAPTION, benchmark_tables
 from bench.report.chart import Axis, Scale
-from bench.report.effects import FEWEST_TRIALS, core_parameters, parameter_effects
+from bench.report.design import Design
+from bench.report.diagnosis import curve_chart, curve_sentence, label_sentences
+from bench.report.effect_plots import effect_charts, heat_maps
+from bench.report.effect_words import family_title, sentences_by_family, undecided, value_text
+from bench.report.effects import designs
+from bench.report.next_steps import NOTHING_TO_DO, next_steps
 from bench.report.rendering import render
 from bench.report.standings import standings
 from bench.stats.scores import TestResult
 from bench.store.records import Trial
 from bench.store.summary import Picture, Pictures, Summary
-from bench.system.notation import rounded
 
 MOST_SCREENED = 10
 MOST_CONFUSIONS = 10
+MOST_LABELS = 20
+"""Of a large confusion map's rows."""
 MOST_CLASSES = 12
 """More are folded away, and their confusion matrix has no room for numbers."""
 
@@ -45,7 +51,8 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         summary=summary,
         metric=finals_metric_name(summary),
         headline=headline(summary),
-        findings=findings(summary),
+        key_findings=key_findings(summary),
+        fine_print=fine_print(summary),
         tables=standings(summary, MOST_SCREENED),
         finals=finals,
         finals_scale=Scale(Axis("", "share"), ends) if ends else None,
@@ -54,22 +61,45 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         benchmarks_caption=CAPTION,
         settings=_settings(summary.best.params),
         most_classes=MOST_CLASSES,
+        most_labels=MOST_LABELS,
         confusion_cells=cells,
         mixed_up=mixed_up[:MOST_CONFUSIONS],
         curves=plots.learning_curves(summary, trials),
-        effects=parameter_effects(summary, searched),
-        fewest_trials=FEWEST_TRIALS,
+        search_metric=metric_name(summary),
+        effects=[_family_section(summary, design) for design in designs(summary, searched)],
         progress=plots.search_progress(searched),
         failures=[trial for trial in searched if trial.state == "failed"],
         mistakes=pictures.mistakes,
+        label_sentences=label_sentences(summary),
+        suspects=pictures.suspects,
         samples=samples,
+        steps=next_steps(summary),
+        nothing_to_do=NOTHING_TO_DO,
+        curve=(curve := summary.diagnosis.curve),
+        curve_sentence=curve and curve_sentence(summary, curve),
+        curve_chart=curve and curve_chart(summary, curve),
     )
+
+
+def _family_section(summary: Summary, design: Design) -> dict[str, object]:
+    family = design.best.family
+    return {
+        "title": family_title(family),
+        "trials": len(design.runs),
+        "sentences": sentences_by_family(summary)[family],
+        "undecided": [name for name in undecided(summary, family) if name not in CORE_PARAMETERS],
+        "maps": heat_maps(design),
+        "charts": effect_charts(design, metric_name(summary)),
+        "is_paired": design.is_paired,
+        "has_rungs": design.rounds_set_by_time and len({run.trial.allowance for run in design.runs}) > 1,
+    }
 
 
 def _settings(params: Params) -> dict[str, str]:
     """The core parameters, and the others that are not at their defaults."""
-    values = params.model_dump(include=set(core_parameters(params.family))) | params.model_dump(exclude_defaults=True)
-    return {name: rounded(value) if isinstance(value, float) else str(value) for name, value in values.items()}
+    plain = {name: field.default for name, field in type(params).model_fields.items() if name not in CORE_PARAMETERS}
+    values = {name: value for name, value in params.in_effect.items() if name not in plain or value != plain[name]}
+    return {name: value_text([value]) for name, value in values.items()}
 
 
 def _confusion_cells(test: TestResult) -> list[Confusion]:

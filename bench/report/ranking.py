@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bench.config.space import ends_or_choices, is_searched
+from bench.report.effects import parameter_effects
 from bench.report.notes import calls_for_action, is_for_want_of_time, words
 from bench.search.judging import finals_judge, judge_of_test, result_on_test
 from bench.search.leaders import Leaders, busy_latency
@@ -53,7 +54,7 @@ def summarise(
         benchmarks = read_benchmarks(folder)
     except UserError as error:
         benchmarks, warnings = [], [*warnings, str(error)]
-    return Summary(
+    summary = Summary(
         name=manifest.name,
         description=manifest.description,
         data=manifest.data,
@@ -81,6 +82,7 @@ def summarise(
         run=manifest.run,
         benchmarks=benchmarks,
     )
+    return summary.model_copy(update={"effects": parameter_effects(summary, searched)})
 
 
 def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -> list[Entry]:

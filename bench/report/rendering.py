@@ -1,11 +1,22 @@
 """Fills the templates. Every value is escaped."""
 
+import re
+
 import jinja2
+from markupsafe import Markup
 
 from bench.families import FAMILIES
 from bench.report.audit import audit_lines
 from bench.report.plots import colour_of
 from bench.system import notation
+
+_AFTER_A_JOINT = re.compile(r"(?<=[^\W_][_/])(?=[^\W_])")
+
+
+def breakable(text: object) -> Markup:
+    """A long name may then wrap after an underscore or a slash, instead of at any letter."""
+    return Markup("<wbr>").join(_AFTER_A_JOINT.split(str(text)))
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bench.report"),
@@ -16,6 +27,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals["families"] = FAMILIES
 _TEMPLATES.filters.update(
+    breakable=breakable,
     colour=colour_of,
     audit_lines=audit_lines,
     percent=notation.percent,

@@ -1,5 +1,6 @@
 """What a study says of speed: the best finalist under each latency, and the fastest pick."""
 
+from collections.abc import Iterator
 from itertools import groupby
 
 from bench.schedule.policy import SPEED_CLASSES_MS
@@ -13,24 +14,23 @@ ABOUT = 1.25
 
 def best_under_limits(summary: Summary) -> list[str]:
     """A sentence for each finalist that is the best under some of the limits."""
+    return [sentence for _, sentence in _under_limits(summary)]
+
+
+def _under_limits(summary: Summary) -> Iterator[tuple[Entry | None, str]]:
     timed = [entry for entry in summary.finalists if entry.latency]
-    if not timed:
-        return []
 
     def best_under(limit: float) -> Entry | None:
         return next((entry for entry in timed if _latency(entry) <= ABOUT * limit), None)
 
-    sentences = []
-    for entry, group in groupby(SPEED_CLASSES_MS, best_under):
+    for entry, group in groupby(SPEED_CLASSES_MS if timed else (), best_under):
         *lower, highest = map(str, group)
         limits = f"{', '.join(lower)} or {highest}" if lower else highest
         if entry is None:
-            sentences.append(f"No finalist runs in under about {highest} ms: --max-latency-ms searches for one.")
-        elif entry is summary.best:
-            sentences.append(f"Under about {limits} ms, the best finalist is the winner.")
+            yield entry, f"No finalist runs in under about {highest} ms: --max-latency-ms searches for one."
         else:
-            sentences.append(f"Under about {limits} ms, the best finalist is {_described(entry)}.")
-    return sentences
+            named = "the winner" if entry is summary.best else _described(entry)
+            yield entry, f"Under about {limits} ms, the best finalist is {named}."
 
 
 def fastest_pick(summary: Summary) -> str:
@@ -51,6 +51,14 @@ def fastest_pick(summary: Summary) -> str:
         f"{pick} Its stored weights are less trained: `export --pick fastest` first trains it as the winner was "
         "trained, and tests it again."
     )
+
+
+def quicker_choice(summary: Summary) -> str:
+    """The one sentence on a quicker finalist than the winner, if there is any worth naming."""
+    if summary.fastest not in (None, summary.best.trial):
+        return fastest_pick(summary)
+    rivals = [sentence for entry, sentence in _under_limits(summary) if entry and entry is not summary.best]
+    return rivals[-1] if rivals else ""
 
 
 def megabytes(latency: Latency) -> str:

@@ -46,9 +46,9 @@ class Neighbour(Frozen):
     """The winner with one parameter changed, trained on the folds of the finals."""
 
     parameter: str
-    own: float
+    own: int | float
     """The winner's value there."""
-    value: float
+    value: int | float
     gain: Interval
     """Over the winner: paired, and simultaneous over this parameter's neighbours."""
 

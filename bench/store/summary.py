@@ -8,6 +8,7 @@ from bench.config.validation import Frozen
 from bench.data.audit import Audit
 from bench.stats.scores import Interval, OperatingPoint, TestResult
 from bench.store.diagnosis import Diagnosis
+from bench.store.effects import Effect
 from bench.store.records import Latency
 
 STUDY_FORMAT = 2
@@ -182,6 +183,8 @@ class Summary(Frozen):
     wants_of_time: list[str] = []
     """Those of `notes` that a longer run would remove."""
     diagnosis: Diagnosis = Diagnosis()
+    effects: list[Effect] = []
+    """By family, the winner's first."""
 
     @property
     def best(self) -> Entry:

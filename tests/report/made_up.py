@@ -10,8 +10,10 @@ from PIL import Image
 from bench.data.audit import Audit
 from bench.families.cnn import CnnParams
 from bench.families.pretrained import PretrainedParams
+from bench.report.effects import parameter_effects
 from bench.report.files import write_reports
 from bench.stats.scores import Alarms, ClassScores, Interval, OperatingPoint, Scores, TestResult
+from bench.store.diagnosis import CurvePoint, Diagnosis, LabelCheck, LearningCurve
 from bench.store.records import Epoch, Latency, Timing, Trial
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Baseline, DataSummary, Entry, FinalsSummary, Picture, Pictures, Run, Summary
@@ -142,6 +144,23 @@ def make_operating_point():
     )
 
 
+def make_diagnosis(classes, gain=0.03):
+    """The first class is the weakest."""
+    checked = 500 * len(classes)
+    points = [
+        CurvePoint(
+            images=images, score=around(score), recalls=dict.fromkeys(classes, score) | {classes[0]: score - 0.1}
+        )
+        for images, score in ((checked // 2, 0.95 - gain), (checked, 0.95))
+    ]
+    return Diagnosis(
+        labels=LabelCheck(method="ridge", backbone=BACKBONES[0], images=checked, suspects=30, confident=12),
+        curve=LearningCurve(
+            backbone=BACKBONES[0], is_winner=True, covered=checked, points=points, gain=around(gain, 0.005)
+        ),
+    )
+
+
 def make_study(name="walls", trials=40, classes=("cracked", "sound"), finals=True):
     """The summary, and the trials with the baseline's last."""
     searched = [make_trial(number) for number in range(trials)]
@@ -185,6 +204,7 @@ def make_study(name="walls", trials=40, classes=("cracked", "sound"), finals=Tru
         baselines=[baseline] * finals,
         test_uses=1,
         notes=[],
+        diagnosis=make_diagnosis(classes),
         run=Run(
             command="run-bench --data walls --time 2m",
             finished="2025-01-01T12:00:00+00:00",
@@ -198,7 +218,7 @@ def make_study(name="walls", trials=40, classes=("cracked", "sound"), finals=Tru
         ),
     )
     recipe = changed(make_trial(1), number=trials, baseline="tutorial", params=RECIPE)
-    return summary, searched + [recipe] * finals
+    return changed(summary, effects=parameter_effects(summary, searched)), searched + [recipe] * finals
 
 
 def make_pictures(classes):
@@ -207,7 +227,7 @@ def make_pictures(classes):
     Image.linear_gradient("L").resize((16, 16)).save(jpeg, "JPEG")
     samples = [Picture(name=f"{name}.jpg", label=name, jpeg=base64.b64encode(jpeg.getvalue())) for name in classes]
     mistakes = [changed(sample, predicted=classes[-1], confidence=0.97) for sample in samples[:-1][:12]]
-    return Pictures(samples=samples * 4, mistakes=mistakes)
+    return Pictures(samples=samples * 4, mistakes=mistakes, suspects=mistakes[:3])
 
 
 def store_study(results, summary, trials):

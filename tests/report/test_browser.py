@@ -10,7 +10,7 @@ from tests.report.made_up import make_study, store_study
 
 pytestmark = pytest.mark.slow
 PHONE = {"width": 360, "height": 740}
-SECTIONS = ("ranking", "latency", "winner", "parameters", "progress", "data", "run")
+SECTIONS = ("ranking", "latency", "winner", "parameters", "progress", "labels", "data", "run", "next")
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_the_report_of_a_real_study(browser, tmp_path, brief_trials):
     folder.report.unlink()
     main(["report", "--study", "cracks-demo", "--results", str(tmp_path), "--tolerance", "50"])
     assert folder.read_summary().tolerance == 0.5
-    assert "within 50 points" in open_on_a_phone(browser, folder.report).locator("header").inner_text()
+    assert "within 50 points" in open_on_a_phone(browser, folder.report).locator("main").inner_text()
 
 
 @pytest.mark.parametrize("count", [2, 12, 100])

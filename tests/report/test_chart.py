@@ -38,3 +38,11 @@ def test_labels_that_would_overlap_are_joined():
     points = [Point(1, 0.9, "1"), Point(100, 0.5, "2"), Point(1.01, 0.9, "3")]
     drawn = chart("", Axis(""), Axis(""), [Series("", "", "dots", points)])
     assert [point.label for point in drawn.series[0].points] == ["1, 3", "2", ""]
+
+
+@pytest.mark.parametrize(
+    ("scale", "tried", "shown"),
+    [("log", (8, 16, 24, 32), "8 16 24 32"), ("linear", (0, 1), "0 1"), ("log", (1, 99, 100, 101), "1 101")],
+)
+def test_ticks_stand_on_the_values_tried_as_far_as_there_is_room(scale, tried, shown):
+    assert " ".join(text for _, text in Scale(Axis("", scale, tried), tried).ticks()) == shown

@@ -123,9 +123,34 @@ def test_the_terminal_cuts_no_figure_and_no_name(tmp_path, width):
     assert re.search(r"^tutorial .* 93\.50% ", output, re.M)
 
 
+def test_the_first_screen_has_what_a_reader_acts_on_and_the_rest_comes_apart(tmp_path):
+    summary, trials = make_study()
+    summary = changed(summary, notes=["A remark.", "A warning."], warnings=["A warning."])
+    folder = store_study(tmp_path, summary, trials)
+    terminal = " ".join(printed(summary, folder).split())
+    screens = (
+        Document(folder.report.read_text("utf-8").partition("<nav")[0]).text,
+        markdown(folder).text.partition("Finalists")[0],
+        terminal[terminal.index("The best network is") :],
+    )
+    for screen, whole in zip(screens, (page(folder).text, markdown(folder).text, terminal), strict=True):
+        assert all(text in screen for text in ("A warning.", "The fastest finalist", "Check 12 labels"))
+        assert not any(text in screen for text in ("A remark.", "was used once"))
+        assert (whole.count("A warning."), whole.count("A remark."), whole.count("--all-data")) == (1, 1, 1)
+        assert "points above" in whole.partition("learning_rate")[2]
+
+
+def test_every_link_leads_to_a_section_and_long_names_may_break_at_underscores(tmp_path):
+    html = store_study(tmp_path, *make_study()).report.read_text("utf-8")
+    links, sections = (set(re.findall(pattern, html)) for pattern in ('href="#(.+?)"', '<section id="(.+?)"'))
+    assert sections < links <= set(re.findall(' id="(.+?)"', html))
+    assert "vit_<wbr>small_<wbr>patch14_<wbr>dinov2" in html
+    assert "suggested sound" in Document(html).text
+
+
 def test_one_trial_without_finals_makes_a_report(tmp_path):
     text = page(store_study(tmp_path, *make_study(trials=1, finals=False))).text
-    assert "Too few trials to estimate importance" in text
+    assert "Never varied: it was" in text
     assert "Confusion matrix" in text
     assert "Finalists" not in text
 
@@ -134,5 +159,6 @@ def test_the_page_of_a_large_study_stays_small(tmp_path):
     folder = store_study(tmp_path, *make_study(trials=1000, classes=[f"class {number}" for number in range(100)]))
     document = page(folder)
     assert "Commonest confusions" in document.text
+    assert "class 95\xa0(96)" in document.text.partition("Commonest confusions")[0]
     assert document.tags.count("td") < 1000
     assert folder.report.stat().st_size < 1_000_000

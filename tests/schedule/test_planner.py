@@ -102,3 +102,20 @@ def test_a_far_worse_network_is_a_finalist_only_if_none_that_is_better_is_as_qui
 
 def test_a_short_search_has_no_time_for_backbones():
     assert TWO_MINUTES.has_time_for_backbones(15) and not TWO_MINUTES.has_time_for_backbones(8)
+
+
+def test_experiments_get_only_time_that_is_left_over_and_not_all_of_that():
+    trainings = [3, 30, 3, 3]
+    assert TWO_MINUTES.experiments(trainings, 3, seconds=5) == []
+    assert TWO_MINUTES.experiments(trainings, 3, seconds=10) == [0, 2]
+    assert TWO_MINUTES.experiments(trainings, 3, seconds=100) == [0, 2, 3]
+    assert replace(TWO_MINUTES, uses_clock=False).experiments(trainings, 3, math.inf) == []
+
+
+def test_the_last_fit_gives_up_little_for_a_learning_curve_and_nothing_without_a_clock():
+    assert 6 < TWO_MINUTES.curve_reserve(3, folds=3) < 0.07 * 112
+    assert TWO_MINUTES.curve_reserve(4, folds=3) == replace(TWO_MINUTES, uses_clock=False).curve_reserve(3, 3) == 0
+
+
+def test_the_labels_are_checked_even_when_the_study_is_late():
+    assert 0 < TWO_MINUTES.label_check_allowance(-3) == TWO_MINUTES.closing([]) < TWO_MINUTES.label_check_allowance(30)

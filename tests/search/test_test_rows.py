@@ -22,7 +22,7 @@ def images_tested(seconds, finalists):
     costs = SimpleNamespace(
         budget=SimpleNamespace(uses_clock=True, deadline=0, seconds_left=seconds),
         subsets=SimpleNamespace(split=SimpleNamespace(test=test), least_test=test[:5], sample=lambda rows, n: rows[:n]),
-        planner=Planner(seconds, 1, 1, policy=replace(POLICY, margin=1.25)),
+        planner=Planner(seconds, 1, 1, policy=replace(POLICY, margin=1.25, label_check_share=0)),
         quotes=lambda trials: [QUOTE] * len(trials),
         features=SimpleNamespace(cached_count=lambda *_, exact: len(cached)),
         test_image=lambda _: 1,
