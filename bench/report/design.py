@@ -64,7 +64,11 @@ class Design:
         """The core ones, then the others that were varied."""
         core = [name for name in CORE_PARAMETERS if name in type(self.best).model_fields]
         names = dict.fromkeys(name for run in self.runs for name in ("image_size", *run.settings))
-        return [*core, *(name for name in names if name not in core and len(self.tried(name)) > 1)]
+        return [*core, *(name for name in names if name not in core and self._is_varied(name))]
+
+    def _is_varied(self, name: str) -> bool:
+        kinds = _grouped((_kind(run), run.settings[name]) for run in self.using(self.runs, name))
+        return any(len(set(values)) > 1 for values in kinds)
 
     def tried(self, name: str) -> list[Value]:
         return in_order(run.settings[name] for run in self.using(self.runs, name))

@@ -23,12 +23,13 @@ def label_sentences(summary: Summary) -> list[str]:
     covered = (
         f"All {everything:,}" if check.images >= everything else f"A sample of {check.images:,} of the {everything:,}"
     )
-    found = (
-        f"suspects.csv lists the {counted(check.suspects, 'image')} that got another class, the most doubtful first; "
-        f"for {check.confident:,} the prediction is a confident one. Some are the model's own mistakes."
-        if check.suspects
-        else "Every one got its own label, so suspects.csv is empty."
-    )
+    found = f"suspects.csv lists the {counted(check.suspects, 'image')} that got another class, the most doubtful first"
+    if not check.suspects:
+        found = "Every one got its own label, so suspects.csv is empty."
+    elif check.is_telling:
+        found += f"; for {check.confident:,} the prediction is a confident one. Some are the model's own mistakes."
+    else:
+        found += ". That is so many that most are likely the model's own mistakes: a longer study would check better."
     return [
         f"{covered} training and validation images were checked, and no test image.",
         _CHECKED_BY[check.method].format(backbone=check.backbone),

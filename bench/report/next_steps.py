@@ -38,7 +38,7 @@ def next_steps(summary: Summary) -> list[Step]:
 
 
 def _mend_labels(summary: Summary, ran: Command) -> Iterator[Step]:
-    if (check := summary.diagnosis.labels) and check.confident and not summary.data.generated:
+    if (check := summary.diagnosis.labels) and check.confident and check.is_telling and not summary.data.generated:
         reason = (
             f"Predictions confidently dispute {check.confident:,} of the {check.images:,} labels that were checked. "
             "Go down suspects.csv until the labels are right again, correct the wrong ones in your data, and run:"

@@ -71,7 +71,8 @@ _HUB_ADVICE = {
     429: "it limits this address's requests: try later, or set HF_TOKEN",
 }
 _WANT_OF_TIME = {
-    "no_finals", "partly_trained", "listed_left", "no_time", "weights_late", "features_costly", "features_late",
+    "no_finals", "finals_shortened", "partly_trained", "listed_left",
+    "no_time", "weights_late", "features_costly", "features_late",
 }  # fmt: skip
 _TO_MEND = {
     "gpu_unused", "no_onnx", "listed_left", "own_peaks", "unknown_backbone", "hub_refused", "hub_unreachable",

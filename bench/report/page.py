@@ -22,6 +22,8 @@ from bench.store.summary import Picture, Pictures, Summary
 
 MOST_SCREENED = 10
 MOST_CONFUSIONS = 10
+MOST_SUSPECTS = 12
+"""More are folded away."""
 MOST_LABELS = 20
 """Of a large confusion map's rows."""
 MOST_CLASSES = 12
@@ -72,6 +74,7 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         mistakes=pictures.mistakes,
         label_sentences=label_sentences(summary),
         suspects=pictures.suspects,
+        most_suspects=MOST_SUSPECTS,
         samples=samples,
         steps=next_steps(summary),
         nothing_to_do=NOTHING_TO_DO,
@@ -99,7 +102,8 @@ def _settings(params: Params) -> dict[str, str]:
     """The core parameters, and the others that are not at their defaults."""
     plain = {name: field.default for name, field in type(params).model_fields.items() if name not in CORE_PARAMETERS}
     values = {name: value for name, value in params.in_effect.items() if name not in plain or value != plain[name]}
-    return {name: value_text([value]) for name, value in values.items()}
+    core_first = sorted(values, key=[*CORE_PARAMETERS, *values].index)
+    return {name: value_text([values[name]]) for name in core_first}
 
 
 def _confusion_cells(test: TestResult) -> list[Confusion]:

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from bench.config.space import ends_or_choices, is_searched
+from bench.report.design import Design
 from bench.report.effects import parameter_effects
 from bench.report.notes import calls_for_action, is_for_want_of_time, words
+from bench.schedule.policy import POLICY
 from bench.search.judging import finals_judge, judge_of_test, result_on_test
 from bench.search.leaders import Leaders, busy_latency
 from bench.stats.scores import Interval
@@ -21,6 +23,7 @@ from bench.store.study_folder import RUN_AGAIN, StudyFolder, damaged, read_store
 from bench.store.summary import Baseline, Entry, FinalsSummary, Summary
 from bench.store.trials import read_trials
 from bench.system.errors import UserError
+from bench.system.notation import counted
 
 
 def rank_stored(folder: StudyFolder, tolerance: float | None = None) -> tuple[Summary, list[Trial]]:
@@ -77,7 +80,7 @@ def summarise(
         test_uses=manifest.test_uses,
         notes=[*notes, *(warning for warning in warnings if warning not in notes)],
         warnings=warnings,
-        wants_of_time=[words(remark) for remark in remarks if is_for_want_of_time(remark)],
+        wants_of_time=[*_too_brief(manifest, ranking[0], searched), *map(words, filter(is_for_want_of_time, remarks))],
         diagnosis=outcome.diagnosis if outcome else Diagnosis(),
         run=manifest.run,
         benchmarks=benchmarks,
@@ -161,6 +164,15 @@ def _baseline(
         test=result_on_test(manifest.data, manifest.aim, outcome.test, contender.test),
         test_behind_best=_test_gap(manifest, outcome, contender.test, len(outcome.baselines)),
     )
+
+
+def _too_brief(manifest: Manifest, best: Entry, trials: list[Trial]) -> list[str]:
+    name, rounds = Design.of(best.params, trials, manifest.aim.metric).rounds_set_by_time, best.params.rounds
+    allowed = ends_or_choices(manifest.spaces[best.params.family].get(name or "", (rounds,)))
+    is_brief = 2 * rounds < min(POLICY.passes, max(map(int, allowed)))
+    return [
+        f"The winner's trial had only {counted(rounds, 'epoch')}, which favours whatever learns soonest."
+    ] * is_brief
 
 
 def _fastest(ranking: list[Entry], tolerance: float) -> tuple[int | None, list[str]]:

@@ -10,7 +10,7 @@ from bench.report.audit import audit_lines
 from bench.report.plots import colour_of
 from bench.system import notation
 
-_AFTER_A_JOINT = re.compile(r"(?<=[^\W_][_/])(?=[^\W_])")
+_AFTER_A_JOINT = re.compile(r"(?<=\S_)(?=[^\s_])|(?<=\w/)(?=\w)")
 
 
 def breakable(text: object) -> Markup:

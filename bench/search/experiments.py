@@ -17,6 +17,7 @@ from bench.config.space import Domain, Range, contains, every_value, nearest
 from bench.families import FAMILIES
 from bench.families.family import MAX_PARAMETERS
 from bench.schedule.costs import Costs
+from bench.schedule.policy import POLICY
 from bench.schedule.sample import NEARLY_ALL
 from bench.search.curve import learning_curve, share_of
 from bench.search.fitting import Candidate, Fitting
@@ -70,8 +71,12 @@ class Reference:
         return self.folds.size * (self.fold_count - 1) // self.fold_count
 
     def halved(self) -> list[Experiment]:
-        """With as many steps, so that only the images differ. Where the search left many out, time is what lacks."""
-        is_scarce = self.folds.size >= NEARLY_ALL * len(self.costs.subsets.all_but_test)
+        """With as many steps, so that only the images differ.
+
+        None where time is what lacks: the search left many images out, or the folds hardly saw the same one twice.
+        """
+        is_learnt = self.params.frozen_extractor or self.params.rounds >= POLICY.passes / 2
+        is_scarce = bool(is_learnt) and self.folds.size >= NEARLY_ALL * len(self.costs.subsets.all_but_test)
         return [Experiment(self.params.with_rounds(2 * self.params.rounds), share=0.5)] * is_scarce
 
     def seconds(self, experiment: Experiment) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from bench.config.params import Extractor, Params
 from bench.config.spec import BALANCE
@@ -57,7 +58,9 @@ def by_ridge(fitting: Fitting, costs: Costs, ridge: Params, winner: Candidate) -
         if halving and len(np.unique(groups[is_taken])) < 2 * len(dataset.classes):
             break
         taken = features[is_taken], labels[is_taken], groups[is_taken]
-        fit = fit_ridge(*taken, len(dataset.classes), BALANCE[fitting.aim.metric])
+        # It was priced for one core, and on a busy machine more threads only wait for each other.
+        with threadpool_limits(1):
+            fit = fit_ridge(*taken, len(dataset.classes), BALANCE[fitting.aim.metric])
         logits[int(is_taken.sum())] = own = features @ fit.weight.T + fit.bias
         own[is_taken] = fit.left_out
 

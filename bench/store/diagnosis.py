@@ -5,6 +5,7 @@ from typing import Literal
 from bench.config.validation import Frozen
 from bench.stats.scores import Interval
 
+MOST_DISPUTED = 0.25
 Method = Literal["ridge", "finals", "winner"]
 """Leave-one-out on a backbone's features, the finals' folds, or the winner's weights, which saw most of the images."""
 
@@ -19,6 +20,11 @@ class LabelCheck(Frozen):
     suspects: int
     confident: int
     """The suspects whose suggested class is as likely as it usually is for images with that label."""
+
+    @property
+    def is_telling(self) -> bool:
+        """If not, the model errs so often that wrong labels are lost among its mistakes."""
+        return self.suspects <= MOST_DISPUTED * self.images
 
 
 class CurvePoint(Frozen):

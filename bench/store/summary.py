@@ -181,7 +181,7 @@ class Summary(Frozen):
     warnings: list[str] = []
     """Those of `notes` that call for action, and so stand beside the answer."""
     wants_of_time: list[str] = []
-    """Those of `notes` that a longer run would remove."""
+    """Sentences on what a longer run would mend."""
     diagnosis: Diagnosis = Diagnosis()
     effects: list[Effect] = []
     """By family, the winner's first."""

@@ -89,6 +89,12 @@ def test_a_range_is_widened_where_the_scores_rise():
     assert "raise the top of conv_layers" in steps(**rising("conv_layers", [1, 4]))["Widen the search"].reason
 
 
+def test_a_model_that_disputes_most_labels_is_not_believed():
+    weak = Diagnosis(labels=changed(SUMMARY.diagnosis.labels, suspects=600))
+    assert "Check 12 labels" in steps() and "Check 12 labels" not in steps(diagnosis=weak)
+    assert "most are likely the model's own mistakes" in " ".join(label_sentences(changed(SUMMARY, diagnosis=weak)))
+
+
 def test_the_report_says_which_labels_were_checked():
     assert label_sentences(SUMMARY)[0].startswith("All 1,000 training and validation images")
     sampled = Diagnosis(labels=changed(SUMMARY.diagnosis.labels, images=600))
