@@ -27,7 +27,7 @@ def label_sentences(summary: Summary) -> list[str]:
     if not check.suspects:
         found = "Every one got its own label, so suspects.csv is empty."
     elif check.is_telling:
-        found += f"; for {check.confident:,} the prediction is a confident one. Some are the model's own mistakes."
+        found += f". Of those predictions, {check.confident or 'none'} can be called confident. Some are mistakes."
     else:
         found += ". That is so many that most are likely the model's own mistakes: a longer study would check better."
     return [

@@ -13,14 +13,16 @@ from bench.report.plots import colour_of
 from bench.system.notation import counted, percent
 
 MOST_CHARTS, MOST_MAPS, MOST_SAMPLED_MAPS = 9, 6, 3
-FEWEST_CELLS, MOST_ACROSS = 4, 7
+FEWEST_DOTS, FEWEST_CELLS, MOST_ACROSS = 4, 4, 7
+LEAST_SPAN = 0.05
+"""Of a map's colours, so that a trifle does not look like a finding."""
 
 
 class Heat(NamedTuple):
     score: float
     trials: int
     warmth: float
-    """From 0 for the map's worst cell to 1 for its best."""
+    """From 0 for the map's worst cell up to 1 for its best."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class HeatMap:
 
 def effect_charts(design: Design, metric: str) -> list[Chart | None]:
     varied = [name for name in design.parameters if len(tried := design.tried(name)) > 1 and is_numeric(tried)]
-    return [_effect_chart(design, name, metric) for name in varied[:MOST_CHARTS]]
+    enough = [name for name in varied if len(design.using(design.runs, name)) >= FEWEST_DOTS]
+    return [_effect_chart(design, name, metric) for name in enough[:MOST_CHARTS]]
 
 
 def heat_maps(design: Design) -> list[HeatMap]:
@@ -77,8 +80,8 @@ def _heat_map(design: Design, down: str, across: str) -> HeatMap | None:
     if len(column_values) > MOST_ACROSS:
         return _heat_map(design, across, down)
     means = {place: float(np.mean([run.score for run in own])) for place, own in cells.items()}
-    low, span = min(means.values()), float(np.ptp([*means.values()]))
-    heat = {at: Heat(mean, len(cells[at]), (mean - low) / span if span else 0) for at, mean in means.items()}
+    low, span = min(means.values()), max(LEAST_SPAN, float(np.ptp([*means.values()])))
+    heat = {at: Heat(mean, len(cells[at]), (mean - low) / span) for at, mean in means.items()}
     is_balanced = (
         design.is_paired and len(cells) == sides[0] * sides[1] and len({one.trials for one in heat.values()}) == 1
     )

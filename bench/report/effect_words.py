@@ -1,7 +1,5 @@
 """A sentence on what each parameter did."""
 
-from collections import defaultdict
-
 from bench.config.params import CORE_PARAMETERS
 from bench.config.space import Value
 from bench.families import FAMILIES
@@ -40,7 +38,7 @@ def sentence(effect: Effect) -> str:
 
 def sentences_by_family(summary: Summary, only_telling: bool = False) -> dict[str, dict[str, str]]:
     """By family and the parameter. Those beside the core ones appear if something is known of them."""
-    told: dict[str, dict[str, str]] = defaultdict(dict)
+    told: dict[str, dict[str, str]] = {effect.family: {} for effect in summary.effects}
     for effect in summary.effects:
         is_telling = effect.comparison and effect.comparison.is_telling
         if is_telling or (effect.parameter in CORE_PARAMETERS and not only_telling):

@@ -37,19 +37,22 @@ def parameter_effects(summary: Summary, trials: list[Trial]) -> list[Effect]:
 
 
 def _comparisons(summary: Summary, design: Design, name: str) -> Iterator[Comparison | None]:
-    images = _validation_images(summary, design)
+    worth = _worth_of_an_image(summary)
+    images = worth * _validation_images(summary, design)
     is_promoted = name == design.rounds_set_by_time and len(design.first_runs) < len(design.runs)
     if is_promoted:
         yield _by_promotions(design, images)
     for runs in [] if is_promoted else design.kinds(name):
-        is_matched = design.is_paired or runs[0].trial.params.is_closed_form
-        yield (_matched if is_matched else _adjusted)(design, runs, name, images)
+        if (first := runs[0].trial).params.is_closed_form:
+            yield _matched(design, runs, name, images + worth * first.train_images)
+        else:
+            yield (_matched if design.is_paired else _adjusted)(design, runs, name, images)
     if design.best.family == summary.best.params.family:
         own = [one for one in summary.diagnosis.neighbours if one.parameter == name]
         yield max(map(_of_neighbour, own), key=lambda one: (one.is_clear, one.gain), default=None)
 
 
-def _matched(design: Design, runs: list[Run], name: str, images: int) -> Comparison | None:
+def _matched(design: Design, runs: list[Run], name: str, images: float) -> Comparison | None:
     """Among trials that differ in nothing else."""
     (levels, values), scores = design.levels(runs, name), _scores(runs)
     blocks = numbered(
@@ -60,9 +63,8 @@ def _matched(design: Design, runs: list[Run], name: str, images: int) -> Compari
     if runs[0].trial.params.is_closed_form:
         # No seed moves these. Which images they agree on is not stored, so they are taken to err independently.
         pair = [float(scores[levels == level].mean()) for level in (found.better, found.worse)]
-        count = images + runs[0].trial.train_images
-        shared = sum(score * (1 - score) for score in pair) / count + 2 / count**2
-        return _comparison("solved", len(runs), found._replace(noise=Noise(0, count)), values, shared)
+        shared = sum(score * (1 - score) for score in pair) / images + 2 / images**2
+        return _comparison("solved", len(runs), found._replace(noise=Noise(0, max(1, images))), values, shared)
     repeats = noise_between_repeats(
         scores,
         numbered((run.apart_from(), design.conditions(run)) for run in runs),
@@ -72,7 +74,7 @@ def _matched(design: Design, runs: list[Run], name: str, images: int) -> Compari
     return _comparison("grid", len(runs), found, values, _least_of_images(found, images))
 
 
-def _adjusted(design: Design, runs: list[Run], name: str, images: int) -> Comparison | None:
+def _adjusted(design: Design, runs: list[Run], name: str, images: float) -> Comparison | None:
     """Among trials of one rung, with a term for each other parameter: a search tries good values together."""
     levels, values = design.levels(runs, name)
     is_common = np.bincount(levels)[levels] >= FEWEST_A_LEVEL
@@ -98,7 +100,7 @@ def _terms(runs: list[Run], name: str) -> list[np.ndarray]:
     ]
 
 
-def _by_promotions(design: Design, images: int) -> Comparison | None:
+def _by_promotions(design: Design, images: float) -> Comparison | None:
     """Each against its parent, which had the same seed and fewer rounds."""
     by_number, name = {run.trial.number: run for run in design.runs}, design.rounds_set_by_time or ""
     pairs = [
@@ -130,7 +132,7 @@ def _comparison(evidence: Evidence, count: int, found: Contrast, values: list, s
     )
 
 
-def _least_of_images(found: Contrast, images: int) -> float:
+def _least_of_images(found: Contrast, images: float) -> float:
     """All trials share their validation images. A gap takes so many disagreements there, and two more are imagined."""
     return found.gain / images + 2 / images**2
 
@@ -139,6 +141,15 @@ def _validation_images(summary: Summary, design: Design) -> int:
     trained_on = max((run.trial.train_images for run in design.runs), default=0)
     beside_training = summary.finals.images - trained_on if summary.finals else 0
     return beside_training if beside_training > 0 else max(1, sum(summary.data.counts["validation"]))
+
+
+def _worth_of_an_image(summary: Summary) -> float:
+    """Kish's: an average over classes is as uncertain as its rare ones are small."""
+    counts = np.array(summary.data.counts["train"])
+    shares = np.maximum(counts, 1) / counts.sum()
+    if summary.metric == "positive_f1" and summary.positive:
+        return float(shares[summary.data.classes.index(summary.positive)])
+    return 1.0 if summary.metric == "accuracy" else float(len(shares) ** 2 / (1 / shares).sum())
 
 
 def _scores(runs: list[Run]) -> np.ndarray:

@@ -89,7 +89,7 @@ def _family_section(summary: Summary, design: Design) -> dict[str, object]:
     return {
         "title": family_title(family),
         "trials": len(design.runs),
-        "sentences": sentences_by_family(summary)[family],
+        "sentences": sentences_by_family(summary).get(family, {}),
         "undecided": [name for name in undecided(summary, family) if name not in CORE_PARAMETERS],
         "maps": heat_maps(design),
         "charts": effect_charts(design, metric_name(summary)),

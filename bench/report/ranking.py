@@ -167,12 +167,18 @@ def _baseline(
 
 
 def _too_brief(manifest: Manifest, best: Entry, trials: list[Trial]) -> list[str]:
-    name, rounds = Design.of(best.params, trials, manifest.aim.metric).rounds_set_by_time, best.params.rounds
-    allowed = ends_or_choices(manifest.spaces[best.params.family].get(name or "", (rounds,)))
-    is_brief = 2 * rounds < min(POLICY.passes, max(map(int, allowed)))
-    return [
-        f"The winner's trial had only {counted(rounds, 'epoch')}, which favours whatever learns soonest."
-    ] * is_brief
+    """A search by rungs that hardly began."""
+    design, rounds = Design.of(best.params, trials, manifest.aim.metric), best.params.rounds
+    if not (name := design.rounds_set_by_time):
+        return []
+    domains, sentences = manifest.spaces[best.params.family], []
+    if 2 * rounds < min(POLICY.passes, max(map(int, ends_or_choices(domains.get(name, (rounds,)))))):
+        sentences.append(f"The winner's trial had only {counted(rounds, 'epoch')}, which favours what learns soonest.")
+    if len(design.runs) < sum(map(is_searched, domains.values())):
+        sentences.append(
+            f"The winner's family had only {counted(len(design.runs), 'trial')}, fewer than its parameters."
+        )
+    return sentences
 
 
 def _fastest(ranking: list[Entry], tolerance: float) -> tuple[int | None, list[str]]:
