@@ -17,10 +17,11 @@ class Doubts(NamedTuple):
 
 
 def doubted_labels(probabilities: np.ndarray, labels: np.ndarray) -> Doubts:
-    """They are ordered by how far the suggested class leads the given one."""
+    """The least likely given label comes first, which finds more wrong ones than the lead of the suggested class."""
     given, suggested = probabilities[np.arange(len(labels)), labels], probabilities.argmax(axis=1)
     confidence, classes = probabilities.max(axis=1), probabilities.shape[1]
-    order = np.argsort(given - confidence, kind="stable")[: np.count_nonzero(confidence > given)]
+    disputed = np.flatnonzero(confidence > given)
+    order = disputed[np.argsort(given[disputed], kind="stable")]
     usual = np.bincount(labels, given, classes) / np.maximum(np.bincount(labels, minlength=classes), 1)
     is_confident = confidence >= np.maximum(usual[suggested], 0.5)
     return Doubts(order, suggested[order], confidence[order], is_confident[order])

@@ -27,6 +27,11 @@ def test_the_most_doubtful_label_comes_first_and_an_undisputed_one_never():
     assert (doubts.confidence.tolist(), doubts.is_confident.tolist()) == ([0.99, 0.6], [True, False])
 
 
+def test_a_label_that_is_ruled_out_comes_before_one_with_a_clear_rival():
+    probabilities = np.array([[0.1, 0.9, 0.0], [0.01, 0.5, 0.49]])
+    assert doubted_labels(probabilities, np.array([0, 0])).positions.tolist() == [1, 0]
+
+
 @pytest.mark.parametrize(("uses_clock", "checked"), [(True, 360), (False, 300)])
 def test_a_ridge_on_the_cached_features_finds_wrong_labels_though_each_has_a_copy(tmp_path, uses_clock, checked):
     random, truth = np.random.default_rng(0), np.arange(200).repeat(2) % 2
