@@ -49,7 +49,7 @@ def test_a_ridge_on_the_cached_features_finds_wrong_labels_though_each_has_a_cop
     costs = SimpleNamespace(subsets=subsets, features=cache, budget=budget, planner=planner, fitting=lambda *_: 0)
     other = SimpleNamespace(trial=SimpleNamespace(params=ridge.changed(conv_layers=2)))
 
-    (rows, probabilities), curve = by_ridge(fitting, costs, ridge, other)
+    (rows, probabilities, *_), curve = by_ridge(fitting, costs, ridge, other)
     wrong = rows[rows < 12]
     assert len(rows) == curve.covered == checked and rows.max() < 360
     assert set(wrong) <= set(rows[doubted_labels(probabilities, labels[rows]).positions[: 2 * len(wrong)]])

@@ -57,7 +57,7 @@ def measure(source: Path, seed: int, options: dict[str, str]) -> dict[str, int]:
         where = {"data": scratch / "data", "results": scratch / "results", "tracking_uri": "off"}
         check = bench.run_study(**where, seed=seed, quiet=True, **options).diagnosis.labels
         ours = [Path(row["path"]).name for row in read_csv(scratch / "results/data/suspects.csv")]
-    _, costs, (rows, probabilities), *_ = spy.call_args.args
+    _, costs, (rows, probabilities, *_), *_ = spy.call_args.args
     names = np.array([Path(costs.subsets.dataset.names[row]).name for row in rows])
     theirs = lists_of_cleanlab(costs.subsets.dataset.labels[rows], probabilities)
     count = len(planted & set(names))
