@@ -9,12 +9,12 @@ from bench.config.options import DEFAULT_SECONDS, parse_duration
 from bench.report.commands import Command
 from bench.report.design import is_numeric
 from bench.report.diagnosis import classes_to_add, curve_sentence
-from bench.report.effect_words import edge_reached, sentence
+from bench.report.effect_words import edge_reached, sentence, value_text
 from bench.schedule.sample import NEARLY_ALL
 from bench.store.diagnosis import LearningCurve
 from bench.store.effects import Effect
 from bench.store.summary import Summary
-from bench.system.notation import counted
+from bench.system.notation import counted, points
 
 NOTHING_TO_DO = "Nothing in this study points to more photos, more time, larger inputs or wrong labels."
 WORTHWHILE = 0.01
@@ -40,7 +40,8 @@ def next_steps(summary: Summary) -> list[Step]:
 def _mend_labels(summary: Summary, ran: Command) -> Iterator[Step]:
     if (check := summary.diagnosis.labels) and check.confident and check.is_telling and not summary.data.generated:
         reason = (
-            f"Predictions confidently dispute {check.confident:,} of the {check.images:,} labels that were checked. "
+            f"Predictions confidently dispute {check.confident:,} of the {check.images:,} labels that were checked, "
+            "though the model may be the one that errs. "
             "Go down suspects.csv until the labels are right again, correct the wrong ones in your data, and run:"
         )
         yield Step(f"Check {counted(check.confident, 'label')}", reason, [str(_successor(summary, ran))])
@@ -73,20 +74,16 @@ def _wider_ranges(summary: Summary, ran: Command) -> Iterator[Step]:
     best = summary.best.params
     # Rungs set the epochs, and a backbone has no more stages, whatever the range.
     closed = {"image_size", *["conv_layers"] * bool(best.extractor)}
-    ends = {
-        effect.parameter: (end, effect)
+    beyond = [
+        f"{effect.parameter} {'above' if end == 'top' else 'below'} {value_text([found.better[-(end == 'top')]])} "
+        f"({points(found.gain)} points better than {value_text(found.worse)})"
         for effect in summary.effects
         if effect.family == best.family and effect.parameter in best.in_effect.keys() - closed
-        if (end := edge_reached(summary, effect)) and effect.comparison and effect.comparison.evidence != "promotions"
-    }
-    if ends:
-        reason = " ".join(f"For {name}, {sentence(effect)}" for name, (_, effect) in ends.items())
-        edits = " and ".join(
-            f"{'raise' if end == 'top' else 'lower'} the {end} of {name}" for name, (end, _) in ends.items()
-        )
-        yield _with_edit(
-            summary, ran, "Widen the search", f"The best values lie at the end of a range. {reason}", edits
-        )
+        if (end := edge_reached(summary, effect)) and (found := effect.comparison) and found.evidence != "promotions"
+    ]
+    if beyond:
+        reason = "The score still rises at the end of a range."
+        yield _with_edit(summary, ran, "Widen the search", reason, f"allow {', '.join(beyond)}")
 
 
 def _more_photos(summary: Summary, ran: Command) -> Iterator[Step]:
@@ -160,8 +157,8 @@ def _successor(summary: Summary, ran: Command) -> Command:
 def _with_edit(summary: Summary, ran: Command, title: str, reason: str, edit: str) -> Step:
     successor, table = _successor(summary, ran), f"[{summary.best.params.family}]"
     if ".toml" in ran.value("--study"):
-        return Step(title, f"{reason} In your study file, {edit} under {table}, and run:", [str(successor)])
+        return Step(title, f"{reason} Under {table} in your study file, {edit}, and run:", [str(successor)])
     file = f"{summary.name}.toml"
     init = ran.subcommand(["init", summary.data.source], _READING).changed({"--out": file})
-    reason = f"{reason} The first command writes a study file. There, {edit} under {table}, and run the second:"
+    reason = f"{reason} The first command writes a study file. Under its {table}, {edit}, and run the second:"
     return Step(title, reason, [str(init), str(successor.changed({"--study": file}))])

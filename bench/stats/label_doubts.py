@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+LEAST_CONFIDENT = 0.8
+"""A weak model is seldom sure of anything, so its average alone would be a low bar."""
+
 
 class Doubts(NamedTuple):
     """The images that the model gives another class, the most doubtful first."""
@@ -23,5 +26,5 @@ def doubted_labels(probabilities: np.ndarray, labels: np.ndarray) -> Doubts:
     disputed = np.flatnonzero(confidence > given)
     order = disputed[np.argsort(given[disputed], kind="stable")]
     usual = np.bincount(labels, given, classes) / np.maximum(np.bincount(labels, minlength=classes), 1)
-    is_confident = confidence >= np.maximum(usual[suggested], 0.5)
+    is_confident = confidence >= np.maximum(usual[suggested], LEAST_CONFIDENT)
     return Doubts(order, suggested[order], confidence[order], is_confident[order])

@@ -75,7 +75,7 @@ def test_larger_inputs_take_an_edit_only_beyond_the_space_and_never_beyond_the_p
         return steps(command, space={"cnn": {"image_size": allowed}}, **rising("image_size", tried))
 
     step = advised([32, 64], [32, 64])["Try larger inputs"]
-    assert "add 96 to image_size under [cnn]" in step.reason
+    assert "[cnn], add 96 to image_size" in step.reason
     assert step.commands == [
         "run-bench init walls/ --out walls.toml",
         "run-bench --data walls --name walls-v2 --from walls --study walls.toml",
@@ -86,7 +86,10 @@ def test_larger_inputs_take_an_edit_only_beyond_the_space_and_never_beyond_the_p
 
 
 def test_a_range_is_widened_where_the_scores_rise():
-    assert "raise the top of conv_layers" in steps(**rising("conv_layers", [1, 4]))["Widen the search"].reason
+    assert (
+        "allow conv_layers above 4 (5.00 points better than 1)"
+        in steps(**rising("conv_layers", [1, 4]))["Widen the search"].reason
+    )
 
 
 def test_a_model_that_disputes_most_labels_is_not_believed():
