@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from bench.config.params import Extractor, Params
 from bench.config.spec import BALANCE
 from bench.families import FAMILIES
-from bench.families.pretrained import PretrainedParams
 from bench.schedule.costs import Costs
 from bench.schedule.policy import POLICY
 from bench.search.curve import learning_curve, share_of
@@ -35,7 +34,7 @@ def best_cached(costs: Costs, trials: Iterable[Trial]) -> Params | None:
     """A ridge regression on the features with the least loss, of those that all of the search's images have."""
     for params in (trial.params for trial in sorted(trials, key=lambda trial: trial.loss)):
         if params.extractor and costs.features.has(params.extractor, costs.subsets.search):
-            return PretrainedParams.model_validate(FAMILIES[params.family].choosing(params) | {"head": "ridge"})
+            return Params.of(FAMILIES[params.family].choosing(params) | {"head": "ridge"})
     return None
 
 
