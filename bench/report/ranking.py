@@ -6,18 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from bench.config.space import ends_or_choices, is_searched
-from bench.report.notes import words
+from bench.report.design import Design
+from bench.report.effects import parameter_effects
+from bench.report.notes import calls_for_action, is_for_want_of_time, words
+from bench.schedule.policy import POLICY
 from bench.search.judging import finals_judge, judge_of_test, result_on_test
 from bench.search.leaders import Leaders, busy_latency
 from bench.stats.scores import Interval
 from bench.store.benchmarks import read_benchmarks
+from bench.store.diagnosis import Diagnosis
 from bench.store.manifest import Manifest
+from bench.store.notes import Note
 from bench.store.outcome import BaselineRecord, Contender, Outcome, Tested
 from bench.store.records import Trial
 from bench.store.study_folder import RUN_AGAIN, StudyFolder, damaged, read_stored
 from bench.store.summary import Baseline, Entry, FinalsSummary, Summary
 from bench.store.trials import read_trials
 from bench.system.errors import UserError
+from bench.system.notation import counted
 
 
 def rank_stored(folder: StudyFolder, tolerance: float | None = None) -> tuple[Summary, list[Trial]]:
@@ -43,13 +49,15 @@ def summarise(
     fastest, doubts = _fastest(ranking, tolerance)
     stayed = [f"{words(outcome.stayed)} The last run's trials are screened only."] if outcome and outcome.stayed else []
     notes = [*stayed, *map(words, outcome.notes), *doubts, *_test_doubts(ranking)] if outcome else []
+    remarks = [remark for remark in outcome.notes if isinstance(remark, Note)] if outcome else []
+    warnings = [*stayed, *(words(remark) for remark in remarks if calls_for_action(remark))]
     if manifest.settled is None:
-        notes.append("The last run was interrupted before its winner was chosen: the same command ends it.")
+        warnings.append("The last run was interrupted before its winner was chosen: the same command ends it.")
     try:
         benchmarks = read_benchmarks(folder)
     except UserError as error:
-        benchmarks, notes = [], [*notes, str(error)]
-    return Summary(
+        benchmarks, warnings = [], [*warnings, str(error)]
+    summary = Summary(
         name=manifest.name,
         description=manifest.description,
         data=manifest.data,
@@ -70,10 +78,14 @@ def summarise(
         if outcome
         else [],
         test_uses=manifest.test_uses,
-        notes=notes,
+        notes=[*notes, *(warning for warning in warnings if warning not in notes)],
+        warnings=warnings,
+        wants_of_time=[*_too_brief(manifest, ranking[0], searched), *map(words, filter(is_for_want_of_time, remarks))],
+        diagnosis=outcome.diagnosis if outcome else Diagnosis(),
         run=manifest.run,
         benchmarks=benchmarks,
     )
+    return summary.model_copy(update={"effects": parameter_effects(summary, searched)})
 
 
 def _ranking(manifest: Manifest, trials: list[Trial], outcome: Outcome | None) -> list[Entry]:
@@ -152,6 +164,21 @@ def _baseline(
         test=result_on_test(manifest.data, manifest.aim, outcome.test, contender.test),
         test_behind_best=_test_gap(manifest, outcome, contender.test, len(outcome.baselines)),
     )
+
+
+def _too_brief(manifest: Manifest, best: Entry, trials: list[Trial]) -> list[str]:
+    """A search by rungs that hardly began."""
+    design, rounds = Design.of(best.params, trials, manifest.aim.metric), best.params.rounds
+    if not (name := design.rounds_set_by_time):
+        return []
+    domains, sentences = manifest.spaces[best.params.family], []
+    if 2 * rounds < min(POLICY.passes, max(map(int, ends_or_choices(domains.get(name, (rounds,)))))):
+        sentences.append(f"The winner's trial had only {counted(rounds, 'epoch')}, which favours what learns soonest.")
+    if len(design.runs) < sum(map(is_searched, domains.values())):
+        sentences.append(
+            f"The winner's family had only {counted(len(design.runs), 'trial')}, fewer than its parameters."
+        )
+    return sentences
 
 
 def _fastest(ranking: list[Entry], tolerance: float) -> tuple[int | None, list[str]]:
