@@ -1,22 +1,24 @@
 """Logs a study's winner as a model from code, and registers it under the alias `champion`."""
 
 import hashlib
+import json
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
 import mlflow.pyfunc
-from mlflow.entities import LoggedModelOutput, LoggedModelStatus
+from mlflow.entities import LoggedModel, LoggedModelOutput, LoggedModelStatus
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
+from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
 
 from bench.predict.runtime import ONNX_FILE
 from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
 from bench.store.summary import Summary
 from bench.store.weights import link_or_copy
 from bench.tracking.local_files import sharing_weights
-from bench.tracking.run_contents import plain_name
+from bench.tracking.run_contents import model_metrics, model_params, plain_name
 from bench.tracking.settings import uploading
 from bench.tracking.study_runs import StudyRuns
 
@@ -57,6 +59,13 @@ def register_champion(runs: StudyRuns, summary: Summary, folder: Path) -> None:
         tags = {"digest": digest, "architecture": description.architecture, "fingerprint": description.fingerprint}
         source = f"models:/{model_id}"
         same = [client.create_model_version(name, source, run_id, tags, None, description.training, model_id=model_id)]
+    for logged in _logged_models(runs, digest):
+        if MLFLOW_MODEL_VERSIONS not in logged.tags:  # Without it, the model's page says "Not registered".
+            versions = json.dumps([{"name": name, "version": same[0].version}])
+            client.set_logged_model_tags(logged.model_id, {MLFLOW_MODEL_VERSIONS: versions})
+        if not logged.metrics:
+            scores = model_metrics(description, logged.model_id, summary)
+            client.log_batch(runs.run_of(description.trial) or runs.parent_id, scores)
     client.set_registered_model_alias(name, ALIAS, same[0].version)
 
 
@@ -69,12 +78,17 @@ def _digest(folder: Path, description: ModelDescription) -> str:
     return digest.hexdigest()
 
 
+def _logged_models(runs: StudyRuns, digest: str) -> list[LoggedModel]:
+    return runs.client.search_logged_models([runs.experiment_id], f"tags.digest = '{digest}'")
+
+
 def _log_model(runs: StudyRuns, run_id: str | None, folder: Path, description: ModelDescription, digest: str) -> str:
     client = runs.client
-    if begun := client.search_logged_models([runs.experiment_id], f"tags.digest = '{digest}'"):
+    if begun := _logged_models(runs, digest):
         logged = begun[0]
     else:
-        logged = client.create_logged_model(runs.experiment_id, "best", run_id, {"digest": digest})
+        params = model_params(description.blueprint.params)
+        logged = client.create_logged_model(runs.experiment_id, "best", run_id, {"digest": digest}, params)
         if run_id:
             client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     with tempfile.TemporaryDirectory() as scratch:

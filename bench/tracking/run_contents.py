@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.utils.validation import MAX_ENTITY_KEY_LENGTH, MAX_TAG_VAL_LENGTH
+from mlflow.utils.validation import MAX_ENTITY_KEY_LENGTH, MAX_PARAM_VAL_LENGTH, MAX_TAG_VAL_LENGTH
 
-from bench.stats.scores import Scores
-from bench.store.records import State, Trial
+from bench.config.params import CORE_PARAMETERS, Params
+from bench.stats.scores import Interval, Scores, TestResult
+from bench.store.model_folder import ModelDescription
+from bench.store.records import Latency, State, Trial
 from bench.store.summary import Baseline, Benchmark, Entry, Summary
 
 STATUSES: dict[State, str] = {"complete": "FINISHED", "pruned": "KILLED", "cut_off": "KILLED", "failed": "FAILED"}
+OF_THE_RUN = ("seed", "train_images", "promoted_from")
+"""Parameters of a trial that say nothing of its model."""
 Numbers = Mapping[str, float | None]
 
 
@@ -48,10 +52,19 @@ def trial_tags(trial: Trial) -> dict[str, str]:
     return tags
 
 
-def trial_params(trial: Trial) -> list[Param]:
-    values = trial.params.in_effect | {"seed": trial.seed, "train_images": trial.train_images}
-    values["promoted_from"] = "" if trial.promoted_from is None else trial.promoted_from
-    return [Param(name, str(value)) for name, value in values.items() if value != ""]
+def as_params(values: Mapping[str, str]) -> list[Param]:
+    return [Param(name, value) for name, value in values.items()]
+
+
+def model_params(params: Params) -> dict[str, str]:
+    # A model that is solved has no dense layers and no epochs. As numbers, these keep it in the parallel coordinates.
+    values = dict.fromkeys(CORE_PARAMETERS if params.is_closed_form else (), 0) | params.in_effect
+    return {plain_name(name): str(value)[:MAX_PARAM_VAL_LENGTH] for name, value in values.items() if value != ""}
+
+
+def trial_params(trial: Trial) -> dict[str, str]:
+    values = {name: getattr(trial, name) for name in OF_THE_RUN}
+    return model_params(trial.params) | {name: str(value) for name, value in values.items() if value is not None}
 
 
 def trial_metrics(trial: Trial) -> list[Metric]:
@@ -69,19 +82,18 @@ def trial_metrics(trial: Trial) -> list[Metric]:
 
 def result_metrics(result: Entry | Baseline, summary: Summary) -> list[Metric]:
     """What the end of a study adds to a finalist or a baseline. A continued study's values replace the earlier."""
-    values: dict[str, float | None] = {"idle_latency_ms": result.latency.milliseconds if result.latency else None}
-    intervals = {}
-    if test := result.test:
-        values |= _scores("test", test.scores) | {"test_errors": test.errors}
-        intervals["test_score"] = test.score
+    values = _of_weights(result.test, result.latency)
     if isinstance(result, Entry) and result.score:
+        values |= _interval("finals_score", result.score) | _interval("finals_specificity", result.specificity)
         values["finals_loss"] = result.finals_loss
-        intervals["finals_score"] = result.score
-        if result.specificity:
-            intervals["finals_specificity"] = result.specificity
-    for name, interval in intervals.items():
-        values |= {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high}
     return _as_metrics(values, datetime.fromisoformat(summary.run.finished).timestamp(), summary.test_uses)
+
+
+def model_metrics(description: ModelDescription, model_id: str, summary: Summary) -> list[Metric]:
+    """Only what was measured on these weights: the search and the finals scored others."""
+    values = _of_weights(description.test, description.latency)
+    time = milliseconds(datetime.fromisoformat(summary.run.finished).timestamp())
+    return [Metric(key, value, time, summary.test_uses, model_id) for key, value in values.items() if value is not None]
 
 
 def benchmark_metrics(benchmark: Benchmark) -> list[Metric]:
@@ -110,6 +122,17 @@ def study_tags(summary: Summary) -> dict[str, str]:
         "system": summary.run.system,
         **{f"version.{library}": version for library, version in summary.run.versions.items()},
     }
+
+
+def _of_weights(test: TestResult | None, latency: Latency | None) -> dict[str, float | None]:
+    values: dict[str, float | None] = {"idle_latency_ms": latency.milliseconds if latency else None}
+    if test:
+        values |= _scores("test", test.scores) | _interval("test_score", test.score) | {"test_errors": test.errors}
+    return values
+
+
+def _interval(name: str, interval: Interval | None) -> dict[str, float | None]:
+    return {name: interval.value, f"{name}_low": interval.low, f"{name}_high": interval.high} if interval else {}
 
 
 def _scores(prefix: str, scores: Scores | None) -> dict[str, float | None]:

@@ -1,8 +1,9 @@
 """One study in MLflow: an experiment, a parent run, and a child run for each trial."""
 
 import hashlib
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
@@ -14,12 +15,13 @@ from bench.store.records import Trial
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Benchmark, Summary
 from bench.tracking import run_contents as contents
-from bench.tracking import saved_view
 from bench.tracking.backlog import Begin
 from bench.tracking.local_files import sharing_weights
+from bench.tracking.saved_view import VARIED_TAG, publish_view
 from bench.tracking.settings import uploading
 
 _PAGE = 250
+NOT_APPLICABLE = "n/a"
 _STUDY_FILES = ("report.html", "ranking.csv", "ranking.md", "trials.csv", "summary.json", "study.toml")
 
 
@@ -29,6 +31,7 @@ class _Child:
     whole: bool = False
     """The status is written last, so a run that is not RUNNING has everything."""
     ranked: bool = False
+    params: dict[str, str] = field(default_factory=dict)
 
 
 class StudyRuns:
@@ -40,6 +43,8 @@ class StudyRuns:
         self.experiment_id = self._open_experiment(artifact_location)
         self._open_parent(study)
         self._children = self._find_children()
+        self._param_names = {name for child in self._children.values() for name in child.params}
+        self._fill_gaps()
 
     def log_trial(self, trial: Trial) -> None:
         child = self._children.get(trial.number)
@@ -48,13 +53,31 @@ class StudyRuns:
         if self._finished:
             self._mark_unfinished()
         if child is None:
-            tags = {MLFLOW_PARENT_RUN_ID: self._parent_id, **contents.trial_tags(trial)}
+            tags = {MLFLOW_PARENT_RUN_ID: self.parent_id, **contents.trial_tags(trial)}
             started = contents.milliseconds(trial.started)
             run = self.client.create_run(self.experiment_id, started, tags, contents.trial_name(trial))
             child = self._children[trial.number] = _Child(run.info.run_id)
-        self.client.log_batch(child.run_id, contents.trial_metrics(trial), contents.trial_params(trial))
+        own = contents.trial_params(trial)
+        child.params = dict.fromkeys(self._param_names, NOT_APPLICABLE) | own
+        self.client.log_batch(child.run_id, contents.trial_metrics(trial), contents.as_params(child.params))
         self.client.set_terminated(child.run_id, contents.STATUSES[trial.state], contents.milliseconds(trial.ended))
         child.whole = True
+        if own.keys() - self._param_names:
+            self._param_names.update(own)
+            self._fill_gaps()
+
+    def _fill_gaps(self) -> None:
+        """Gives each trial the others' parameters. The UI plots a missing word as "unknown", and invents a number."""
+        for child in self._children.values():
+            if child.whole and (gaps := dict.fromkeys(self._param_names - child.params.keys(), NOT_APPLICABLE)):
+                self.client.log_batch(child.run_id, params=contents.as_params(gaps))
+                child.params |= gaps
+
+    def _varied_params(self) -> dict[str, bool]:
+        """Each with whether every trial has it."""
+        names = sorted(self._param_names.difference(contents.OF_THE_RUN))
+        values = {name: {one.params.get(name, NOT_APPLICABLE) for one in self._children.values()} for name in names}
+        return {name: NOT_APPLICABLE not in own for name, own in values.items() if len(own - {NOT_APPLICABLE}) > 1}
 
     def log_result(self, summary: Summary, folder: StudyFolder) -> None:
         finalists = {entry.trial: entry for entry in summary.ranking if entry.status == "finalist" or entry.rank == 1}
@@ -70,23 +93,24 @@ class StudyRuns:
                 self.client.log_batch(run_id, contents.result_metrics(baseline, summary))
         for _, benchmarks in groupby(summary.benchmarks, lambda one: (one.device, one.trial)):
             self._log_benchmarks(list(benchmarks))
-        tags = contents.as_tags(contents.study_tags(summary))
-        self.client.log_batch(self._parent_id, contents.result_metrics(summary.best, summary), tags=tags)
+        tags = contents.as_tags(contents.study_tags(summary) | {VARIED_TAG: json.dumps(self._varied_params())})
+        self.client.log_batch(self.parent_id, contents.result_metrics(summary.best, summary), tags=tags)
+        publish_view(self.client, self.client.get_run(self.parent_id))
         with uploading():
             for name in _STUDY_FILES:
                 if (folder.path / name).is_file():
-                    self.client.log_artifact(self._parent_id, str(folder.path / name))
+                    self.client.log_artifact(self.parent_id, str(folder.path / name))
         if folder.best.is_dir():
             self._upload_winner(folder.best)
 
     def _log_benchmarks(self, benchmarks: list[Benchmark]) -> None:
         """Those of one model on one device, as a child run."""
         first = benchmarks[0]
-        key = hashlib.sha256(f"{self._parent_id} {first.trial} {first.device}".encode()).hexdigest()[:32]
+        key = hashlib.sha256(f"{self.parent_id} {first.trial} {first.device}".encode()).hexdigest()[:32]
         if run := next(self._search(f"tags.benchmark_key = '{key}'"), None):
             self._restore(run)
         else:
-            tags = {MLFLOW_PARENT_RUN_ID: self._parent_id, "benchmark_key": key, "kind": "benchmark"}
+            tags = {MLFLOW_PARENT_RUN_ID: self.parent_id, "benchmark_key": key, "kind": "benchmark"}
             tags |= {"benchmarked_trial": str(first.trial), "architecture": first.architecture, "device": first.device}
             run = self.client.create_run(self.experiment_id, None, tags, f"#{first.trial} on {first.device}"[:200])
         self.client.log_batch(run.info.run_id, [one for row in benchmarks for one in contents.benchmark_metrics(row)])
@@ -97,11 +121,11 @@ class StudyRuns:
         digest = hashlib.sha256()
         for file in sorted(best.iterdir()):
             digest.update(file.read_bytes())
-        parent = self.client.get_run(self._parent_id)
+        parent = self.client.get_run(self.parent_id)
         if parent.data.tags.get("best_digest") != digest.hexdigest():
             with uploading(), sharing_weights(best, parent.info.artifact_uri, best.name):
-                self.client.log_artifacts(self._parent_id, str(best), best.name)
-            self.client.set_tag(self._parent_id, "best_digest", digest.hexdigest())
+                self.client.log_artifacts(self.parent_id, str(best), best.name)
+            self.client.set_tag(self.parent_id, "best_digest", digest.hexdigest())
 
     def run_of(self, trial: int) -> str | None:
         return self._children[trial].run_id if trial in self._children else None
@@ -114,8 +138,8 @@ class StudyRuns:
         self._mark_parent("KILLED", f"{self._name} (unfinished)")
 
     def _mark_parent(self, status: str, name: str) -> None:
-        self.client.set_tag(self._parent_id, MLFLOW_RUN_NAME, name)
-        self.client.set_terminated(self._parent_id, status)
+        self.client.set_tag(self.parent_id, MLFLOW_RUN_NAME, name)
+        self.client.set_terminated(self.parent_id, status)
         self._finished = status == "FINISHED"
 
     def _open_experiment(self, artifact_location: str | None) -> str:
@@ -133,22 +157,21 @@ class StudyRuns:
         parent = next(self._search(f"tags.study_key = '{key}'"), None)
         if parent is None:
             parent = self.client.create_run(self.experiment_id, None, {"study_key": key, "kind": "study"}, self._name)
-        self._parent_id: str = parent.info.run_id
+        self.parent_id: str = parent.info.run_id
         self._restore(parent)
         self._finished = parent.info.status == "FINISHED"
         if not self._finished:
             self._mark_unfinished()
-            view = saved_view.saved_view(self._parent_id, parent.info.start_time)
-            self.client.set_experiment_tag(self.experiment_id, saved_view.TAG, view)
-        self.client.log_batch(self._parent_id, tags=contents.as_tags(study.tags))
+            publish_view(self.client, parent)
+        self.client.log_batch(self.parent_id, tags=contents.as_tags(study.tags))
 
     def _find_children(self) -> dict[int, _Child]:
         children: dict[int, _Child] = {}
-        for run in self._search(f"tags.`{MLFLOW_PARENT_RUN_ID}` = '{self._parent_id}' AND tags.trial != ''"):
+        for run in self._search(f"tags.`{MLFLOW_PARENT_RUN_ID}` = '{self.parent_id}' AND tags.trial != ''"):
             number, whole = int(run.data.tags["trial"]), run.info.status != "RUNNING"
             if number not in children:
                 self._restore(run)
-                children[number] = _Child(run.info.run_id, whole, "standing" in run.data.tags)
+                children[number] = _Child(run.info.run_id, whole, "standing" in run.data.tags, run.data.params)
             elif run.info.lifecycle_stage == LifecycleStage.ACTIVE:
                 # A server can carry out a request after it has timed out and been sent again.
                 self.client.set_terminated(run.info.run_id, "KILLED")

@@ -7,20 +7,19 @@ import sqlite3
 import sys
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bench.system.addresses import DATABASE_FILE
 from bench.system.errors import UserError
-from bench.tracking import saved_view
 from bench.tracking.settings import apply_settings
+from bench.tracking.start_page import start_page
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 HOST = "127.0.0.1"
-# The UI starts on its pages for language models, and keeps that choice in the browser alone.
 _START_PATH = "/start"
-_START_PAGE = """<!doctype html><script>
-localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
-localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
-location.replace("/" + location.hash);
-</script>"""
 
 
 class UiServer:
@@ -45,28 +44,33 @@ class UiServer:
         from sqlalchemy.exc import SQLAlchemyError
 
         from bench.tracking import database
+        from bench.tracking.saved_view import publish_view
 
         try:
             database.prepare(self._file)
             client = MlflowClient(database.address_of(self._file))
-            names = {found.experiment_id: found.name for found in client.search_experiments()}
-            parents = client.search_runs(list(names), "tags.kind = 'study'", order_by=["end_time DESC"])
+            parents = _latest_parents(client)
+            for parent in parents.values():
+                publish_view(client, parent)  # An earlier release may have stored the study.
         except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
             cause = str(error).splitlines()[0].split(". ")[0]
             remedy = "move it away and run each study again, which rebuilds it"
             raise UserError(f"MLflow cannot read {self._file} ({cause}): {remedy}.") from error
-        return {
-            names[number]: f"{self.address}#/experiments/{number}/runs?viewStateShareKey={saved_view.KEY}"
-            for number in (parent.info.experiment_id for parent in parents)
-        }
+        return {name: f"{self.address}#/experiments/{run.info.experiment_id}/runs" for name, run in parents.items()}
 
     def serve(self) -> None:
         """Until Ctrl-C."""
         import uvicorn
+        from mlflow import MlflowClient
         from starlette.responses import HTMLResponse
         from starlette.routing import Route
 
         from bench.tracking import database
+        from bench.tracking.saved_view import view_state
+
+        def start(_request: object) -> HTMLResponse:
+            parents = _latest_parents(MlflowClient(database.address_of(self._file))).values()
+            return HTMLResponse(start_page({parent.info.experiment_id: view_state(parent) for parent in parents}))
 
         # What `mlflow server` hands to its workers. The application reads them as it is imported.
         os.environ["_MLFLOW_SERVER_FILE_STORE"] = database.address_of(self._file)
@@ -75,9 +79,18 @@ class UiServer:
         sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
         from mlflow.server.fastapi_app import app
 
-        app.router.routes.insert(0, Route(_START_PATH, lambda _request: HTMLResponse(_START_PAGE)))
+        app.router.routes.insert(0, Route(_START_PATH, start))
         config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2)
         try:
             uvicorn.Server(config).run([self._socket])
         finally:
             database.close_connections()
+
+
+def _latest_parents(client: MlflowClient) -> dict[str, Run]:
+    """By study, the last one run first. A study that was deleted and made again has several."""
+    names = {found.experiment_id: found.name for found in client.search_experiments()}
+    parents: dict[str, Run] = {}
+    for parent in client.search_runs(list(names), "tags.kind = 'study'", order_by=["end_time DESC"]):
+        parents.setdefault(names[parent.info.experiment_id], parent)
+    return parents

@@ -39,19 +39,21 @@ def trial(number, state="complete", epochs=3, **changes):
     return Trial(number=number, state=state, **fixed | times | measured | changes)
 
 
+INTERVAL = Interval(value=0.875, low=0.75, high=0.95)
+TEST = TestResult(
+    images=8,
+    errors=1,
+    score=INTERVAL,
+    accuracy=INTERVAL,
+    scores=scores(0.875),
+    per_class=[],
+    confusion=[[4, 0], [1, 3]],
+    trained_on=100,
+)
+
+
 def summary(name, finalists=(0, 1), baseline=None, test_uses=1):
-    interval = Interval(value=0.875, low=0.75, high=0.95)
-    test = TestResult(
-        images=8,
-        errors=1,
-        score=interval,
-        accuracy=interval,
-        scores=scores(0.875),
-        per_class=[],
-        confusion=[[4, 0], [1, 3]],
-        trained_on=100,
-    )
-    shared = {"params": PARAMS, "parameter_count": 626, "search_score": 0.625, "latency": LATENCY, "test": test}
+    shared = {"params": PARAMS, "parameter_count": 626, "search_score": 0.625, "latency": LATENCY, "test": TEST}
     final = {"architecture": PARAMS.architecture, "status": "finalist", "trials": 1, "search_loss": 0.4}
     return Summary(
         name=name,
@@ -74,7 +76,7 @@ def summary(name, finalists=(0, 1), baseline=None, test_uses=1):
         tolerance=0.01,
         space={"cnn": {"conv_layers": [1, 4]}},
         trial_counts={"complete": len(finalists)},
-        ranking=[Entry(rank=i, trial=n, score=interval, **shared, **final) for i, n in enumerate(finalists, 1)],
+        ranking=[Entry(rank=i, trial=n, score=INTERVAL, **shared, **final) for i, n in enumerate(finalists, 1)],
         fastest=finalists[-1],
         finals=None,
         operating_point=None,
@@ -116,6 +118,6 @@ def write_study_files(folder, weights=b"weights", winner=0, threshold=None):
         backbone_licence=None,
         latency=LATENCY,
         metric="accuracy",
-        test=None,
+        test=TEST,
     )
     write_model(folder.best, description, weights)

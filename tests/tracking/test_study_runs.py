@@ -1,11 +1,15 @@
+import json
 import shutil
 
 import pytest
 from mlflow import MlflowClient
 
+from bench.families.cnn import CnnParams
+from bench.families.pretrained import PretrainedParams
 from bench.store.study_folder import StudyFolder
 from bench.tracking import study_runs
 from bench.tracking.mirror import Mirror
+from bench.tracking.saved_view import VIEW_TAG
 from tests.tracking.samples import STUDY_FILES, summary, trial, write_study_files
 from tests.tracking.store import Store, write
 
@@ -30,6 +34,36 @@ def test_every_trial_is_a_marked_child_with_its_parameters_curves_and_timing(fol
     assert first.data.tags["device"] == "Some CPU"
     curve = store.get_metric_history(first.info.run_id, "epoch/val_f1")
     assert [(point.step, point.value) for point in curve] == [(1, 0.25), (2, 0.5), (3, 0.75)]
+
+
+class WithOwnArgument(CnnParams):
+    @property
+    def in_effect(self):
+        return super().in_effect | {"ker`nel": self.layer_size}
+
+
+def test_trials_of_any_families_share_their_parameters_and_the_view_shows_those_that_vary(folder):
+    kinds = [WithOwnArgument(layer_size=3), WithOwnArgument(layer_size=5), PretrainedParams(backbone="b", head="ridge")]
+    trials = [trial(number).model_copy(update={"params": params}) for number, params in enumerate(kinds)]
+    write(folder, *trials[:2])
+    write(folder, *trials, summary("walls"))
+    store = Store.of(folder)
+    first, second, ridge = (run.data.params for run in store.children())
+    assert first.keys() == second.keys() == ridge.keys()
+    assert (first["backbone"], first["ker_nel"], ridge["ker_nel"], ridge["epochs"]) == ("n/a", "3", "n/a", "0")
+    view = json.loads(json.loads(store.get_experiment_by_name("walls").tags[VIEW_TAG])["state"])
+    assert view["selectedColumns"][-2:] == ["params.`family`", "params.`ker_nel`"]
+    assert view["compareRunCharts"][0]["selectedParams"][-2:] == ["epochs", "family"]
+
+
+def test_the_experiment_links_to_the_report_unless_the_user_has_described_it(folder):
+    write(folder, trial(0))
+    store = Store.of(folder)
+    experiment, key = store.get_experiment_by_name("walls"), "mlflow.note.content"
+    assert f"/runs/{store.parent().info.run_id}/artifacts/report.html" in experiment.tags[key]
+    store.set_experiment_tag(experiment.experiment_id, key, "Our walls")
+    write(folder, trial(0), summary("walls"))
+    assert store.get_experiment_by_name("walls").tags[key] == "Our walls"
 
 
 def test_a_curve_longer_than_one_batch_arrives_whole(folder):
@@ -76,7 +110,9 @@ def test_a_write_whose_answer_is_lost_is_not_made_twice(folder, monkeypatch):
     assert [run.info.status for run in store.runs()] == ["FINISHED"] * 3
     assert len(store.get_metric_history(store.children()[0].info.run_id, "epoch/val_loss")) == 3
     assert len(store.search_model_versions()) == 1
-    assert len(store.search_logged_models([store.parent().info.experiment_id])) == 1
+    (model,) = store.search_logged_models([store.parent().info.experiment_id])
+    assert [metric.value for metric in model.metrics if metric.key == "test_f1"] == [0.875]
+    assert model.params["conv_layers"] == "1"
 
 
 def test_a_run_that_a_server_made_late_is_removed(folder):
