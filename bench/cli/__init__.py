@@ -22,6 +22,7 @@ COMMANDS = {
     "report": "rank a stored study again, or compare several",
     "export": "write a model folder that works without this package",
     "predict": "classify images with a model folder",
+    "evaluate": "score model folders on labelled images, and compare them",
     "benchmark": "time model folders on this device",
     "ui": "open MLflow's UI on the results folder",
 }

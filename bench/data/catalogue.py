@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.data.audit import Audit, Finding, audit_rows
+from bench.data.audit import Audit, Finding, Sets, audit_rows
 from bench.data.hashing import connect
 from bench.data.near_copies import find_copies
 from bench.data.samples import Sample, class_key
@@ -130,25 +130,33 @@ def build_catalogue(samples: Sequence[Sample], scan: Scan, ignored: Sequence[str
     given = np.array([row.side for row in rows], np.int8)
     names, positions, digests = [row.name for row in rows], np.array(order), all_digests[order]
 
-    everyone = np.arange(len(rows))
-    identical = _first_equal(digests)
-    originals = np.flatnonzero(identical == everyone)
-    copies = find_copies(scan.facts["signature"][positions[originals]], np.where(given > TRAIN, -1, labels)[originals])
-    similar, turned = (originals[sets][np.searchsorted(originals, identical)] for sets in (copies.near, copies.turned))
-    exported, related = (_first_of_name(names) for names in (source_names(rows), [row.group for row in rows]))
-    groups = connect(len(rows), np.tile(everyone, 3), np.concatenate([turned, exported, related]))
-
-    sets = identical, similar, turned, exported, groups
+    sets, look_alikes = group_images(
+        rows, digests, scan.facts["signature"][positions], np.where(given > TRAIN, -1, labels)
+    )
     audit = audit_rows(names, classes, labels, given, scan.facts["size"][positions], sets)
     audit.channels = 1 if scan.facts["grey"][positions].all() else 3
     audit.unreadable, audit.ignored = Finding.of(unreadable), Finding.of(ignored)
-    audit.look_alikes = copies.look_alikes
+    audit.look_alikes = look_alikes
     audit.user_groups = len({row.group for row in rows} - {""})
     content = json.dumps([keys[position] for position in order]).encode()
     fingerprint = hashlib.sha256(content).hexdigest()[:32]
     return Catalogue(
-        classes, names, fingerprint, audit, positions, labels, digests, groups, given, scan.facts["levels"][positions]
+        classes, names, fingerprint, audit, positions, labels, digests, sets[-1], given, scan.facts["levels"][positions]
     )
+
+
+def group_images(
+    rows: Sequence[Sample], digests: np.ndarray, signatures: np.ndarray, labels: np.ndarray
+) -> tuple[Sets, int]:
+    """With the count of look-alikes that were kept apart. `labels` are negative where they must not be looked at."""
+    everyone = np.arange(len(rows))
+    identical = _first_equal(digests)
+    originals = np.flatnonzero(identical == everyone)
+    copies = find_copies(signatures[originals], labels[originals])
+    similar, turned = (originals[sets][np.searchsorted(originals, identical)] for sets in (copies.near, copies.turned))
+    exported, related = (_first_of_name(names) for names in (source_names(rows), [row.group for row in rows]))
+    groups = connect(len(rows), np.tile(everyone, 3), np.concatenate([turned, exported, related]))
+    return (identical, similar, turned, exported, groups), copies.look_alikes
 
 
 def _first_of_name(names: list[str]) -> np.ndarray:

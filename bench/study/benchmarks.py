@@ -26,7 +26,9 @@ def study_of(model: Model, results: Path) -> StudyFolder | None:
     for home in (*model.folder.resolve().parents[:2], results / Path(about.study).name):
         folder = StudyFolder(home)
         with suppress(UserError):
-            is_same_data = Manifest.read(folder).data.fingerprint == about.fingerprint
+            # The mean is that of the training split, so it tells a study from one remade with another seed.
+            data = Manifest.read(folder).data
+            is_same_data = (data.fingerprint, data.mean) == (about.fingerprint, about.blueprint.mean)
             if is_same_data and (about.trial, about.architecture) in [
                 (trial.number, trial.params.architecture) for trial in read_trials(folder)
             ]:

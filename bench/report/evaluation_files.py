@@ -1,0 +1,65 @@
+"""An evaluation as a CSV file with a row a model, and as one page that opens offline."""
+
+from pathlib import Path
+
+from bench.report import evaluation as words
+from bench.report.rendering import render
+from bench.stats.scores import Interval
+from bench.store.evaluation import Evaluation, ModelScore
+from bench.system.atomic import write_atomically
+from bench.system.spreadsheet import write_csv
+
+FIRST_COLUMNS = ("model", "architecture", "images", "errors")
+PAGE_MARK = "<!-- Written by run-bench evaluate -->"
+
+
+def write_evaluation_csv(path: Path, evaluation: Evaluation) -> None:
+    rows = [_row(evaluation, one) for one in evaluation.models]
+    write_csv(path, rows[0], (row.values() for row in rows))
+
+
+def _row(evaluation: Evaluation, one: ModelScore) -> dict[str, object]:
+    result, overlap, pair = one.result, one.overlap, evaluation.behind_best(one)
+    return {
+        **dict(zip(FIRST_COLUMNS, (one.model, one.architecture, result.images, result.errors), strict=True)),
+        "metric": evaluation.metric,
+        **_interval("score", result.score),
+        **_interval("behind_best", pair.gap if pair else None),
+        "separable": pair.separable if pair else None,
+        **_interval("accuracy", result.accuracy),
+        "precision": result.scores.precision,
+        **_interval("recall", one.balanced_accuracy),
+        **_interval("f1", one.f1),
+        "log_loss": result.scores.loss,
+        "positive": one.positive,
+        "threshold": one.threshold,
+        **_interval("positive_recall", one.catch.recall if one.catch else None),
+        **_interval("false_alarm_rate", one.catch.false_alarm_rate if one.catch else None),
+        "left_out_unknown_class": sum(one.unknown_classes.values()),
+        "left_out_trained_on": overlap.trained_on if overlap else None,
+        "left_out_near_copies": overlap.copies if overlap else None,
+        "overlap_checked": "no" if not overlap else "in part" if overlap.unchecked else "yes",
+        "model_precision": one.precision,
+        "generated_data": one.generated_data,
+    }
+
+
+def _interval(name: str, interval: Interval | None) -> dict[str, float | None]:
+    values = (interval.value, interval.low, interval.high) if interval else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+
+
+def write_evaluation_page(path: Path, evaluation: Evaluation) -> None:
+    page = render(
+        "evaluation.html",
+        mark=PAGE_MARK,
+        evaluation=evaluation,
+        verdict=words.verdict(evaluation),
+        remarks=list(words.remarks(evaluation)),
+        tables=words.summary_tables(evaluation),
+        models=[(one, words.confusion_matrix(evaluation, one)) for one in evaluation.models],
+        commonest_confusions=words.commonest_confusions,
+        most_classes=words.MOST_CLASSES,
+    )
+    # A file's name need not be valid text.
+    write_atomically(path, page.encode(errors="backslashreplace"))
