@@ -50,9 +50,9 @@ def verdict(evaluation: Evaluation) -> str:
             f"(difference {points(pair.gap.value)} points, 95% interval {difference_range(pair.gap)})."
         )
     beaten, close = ([pair.second for pair in pairs if pair.separable == wanted] for wanted in (True, False))
-    clauses = [f"better than {', '.join(beaten)}"] * bool(beaten) + [f"not separable from {', '.join(close)}"] * bool(
-        close
-    )
+    clauses = [f"better than {' and '.join(beaten)}"] * bool(beaten) + [
+        f"not separable from {' or '.join(close)}"
+    ] * bool(close)
     lead = f"{best.model} scores highest, with {percent(score.value)} {metric} on the same {images}"
     return f"{lead}. It is {', and '.join(clauses)}."
 
@@ -63,25 +63,32 @@ def remarks(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.images < evaluation.labelled:
         rule = ": those whose class every model knows, and that none was trained on" * (len(models) > 1)
         yield f"Scored {evaluation.images:,} of the {evaluation.labelled:,} labelled images{rule}."
+    are_alike = len(models) > 1 and all(
+        (one.overlap, one.unknown_classes) == (models[0].overlap, models[0].unknown_classes) for one in models
+    )
+    for one in models[:1] if are_alike else models:
+        name = "each model" if are_alike else one.model
+        yield from left_out_sentences(name, one.overlap, one.unknown_classes)
+        yield from _overlap_check(name, one.overlap)
     for one in models:
-        yield from left_out_sentences(one.model, one.overlap, one.unknown_classes)
-        yield from _doubts(one, len(one.result.per_class))
+        yield from _cautions(one)
     if evaluation.has_own_split and not all(one.overlap for one in models):
         yield "Every part of the data's own split was scored: give its test part alone to score only that."
     for study, overlap in {one.overlap.study: one.overlap for one in models if one.overlap}.items():
         if overlap.test_images:
-            use = f"which has now been used {counted(overlap.test_uses, 'time')}" if overlap.test_uses else None
+            use = f"It has now been used {counted(overlap.test_uses, 'time')}" if overlap.test_uses else None
             yield (
-                f"{overlap.test_images:,} of the images are from the test set of the study in {study}, "
-                f"{use or 'which is busy or read-only, so this use is not counted'}. "
-                "Choosing between models on them makes their scores lucky."
+                f"The test set of the study in {study} has {overlap.test_images:,} of these images, or their copies. "
+                f"{use or 'That study is busy or read-only, so this use is not counted'}."
+                + " Choosing a model by them makes its test score lucky."
+                * (len(models) > 1)
             )
     if evaluation.groups < evaluation.images:
         repeats = evaluation.images - evaluation.groups
         yield f"Copies of other scored images, which add nothing to the intervals: {repeats:,}."
     if len(present := models[0].result.per_class) < len(evaluation.classes):
         absent = sorted(set(evaluation.classes) - {one.name for one in present})
-        yield f"No scored image is of {listed(absent)}, so the averages leave {'it' if len(absent) == 1 else 'them'} out."
+        yield f"No scored image is of {listed(absent)}. The averages are over the other classes."
     yield from _finding("Could not be read", evaluation.unreadable)
     yield from _finding("Passed over", evaluation.ignored)
 
@@ -89,7 +96,7 @@ def remarks(evaluation: Evaluation) -> Iterator[str]:
 def left_out_sentences(model: str, overlap: Overlap | None, unknown_classes: dict[str, int]) -> Iterator[str]:
     if unknown_classes:
         images = counted(sum(unknown_classes.values()), "image")
-        yield f"Left out {images} of classes that {model} does not know: {listed(list(unknown_classes))}."
+        yield f"Left out {images} of classes unknown to {model}: {listed(list(unknown_classes))}."
     if overlap and (overlap.trained_on or overlap.copies):
         parts = {
             f"{counted(overlap.trained_on, 'image')} that {model} was trained on": overlap.trained_on,
@@ -99,22 +106,25 @@ def left_out_sentences(model: str, overlap: Overlap | None, unknown_classes: dic
         yield f"Left out {', and '.join(part for part, count in parts.items() if count)}."
 
 
-def _doubts(one: ModelScore, classes: int) -> Iterator[str]:
-    if not (overlap := one.overlap):
+def _overlap_check(model: str, overlap: Overlap | None) -> Iterator[str]:
+    if not overlap:
         yield (
-            f"Could not check whether {one.model} was trained on these images, which would flatter it: "
-            f"its study '{one.study}' was not found. See --results."
+            f"Could not check whether {model} was trained on these images, which would flatter it: "
+            "its study was not found. See --results."
         )
     elif overlap.unchecked:
         yield (
-            f"Could not check for near copies of {counted(overlap.unchecked, 'image')} that {one.model} was trained "
-            f"on, which are no longer in {overlap.source}. Exact copies were looked for."
+            f"Could not check for near copies of {counted(overlap.unchecked, 'image')} that {model} was trained on, "
+            f"which are no longer in {overlap.source}. Exact copies were looked for."
         )
     elif not (overlap.trained_on or overlap.copies):
-        yield f"{one.model} was not trained on any of these images, nor on a copy of one."
+        yield f"Checked the training images of {model}: none is among these, nor is a copy of one."
+
+
+def _cautions(one: ModelScore) -> Iterator[str]:
     if one.threshold is not None:
         yield f"{one.model} calls an image {one.positive} when its probability reaches {exactly(one.threshold)}."
-    if not one.result.beats_guessing and classes > 1:
+    if not one.result.beats_guessing and len(one.result.per_class) > 1:
         yield f"{one.model} is not shown to beat guessing on these images."
     if one.generated_data:
         yield f"{one.model} was trained on generated images, not photos."
@@ -150,7 +160,8 @@ def summary_tables(evaluation: Evaluation) -> list[Table]:
 
 def _score_row(one: ModelScore) -> Row:
     return {
-        Column("Model", numeric=False): Cell(one.model, f"{one.architecture}, {one.precision}"),
+        Column("Model", numeric=False): Cell(one.model),
+        Column("Network", numeric=False, optional=True): Cell(one.architecture, one.precision),
         Column("Accuracy"): _cell(one.result.accuracy),
         Column("Precision"): Cell(percent(one.result.scores.precision)),
         Column("Recall"): _cell(one.balanced_accuracy),

@@ -32,7 +32,7 @@ class Candidates:
     rows: np.ndarray
     """Those in question. The others only link them to the study's images, through their groups."""
     signatures: Callable[[np.ndarray], np.ndarray]
-    """Of some rows. It is called only if digests and groups leave a doubt."""
+    """Of some rows. It is called only if digests and groups leave a doubt, and may raise `TimeoutError`."""
 
 
 @dataclass(frozen=True)
@@ -67,16 +67,18 @@ def find_exposure(
     doubtful = images.rows[~(seen | is_test)[images.rows]]
     absent = np.setdiff1d(np.union1d(trained, tested), images.digests)
     if len(doubtful) and len(absent):
-        facts, labels = _read_again(Manifest.read(study), absent, progress, deadline)
-        found = facts["digest"].astype(str)
-        unchecked = len(np.setdiff1d(np.intersect1d(absent, trained), found))
-        if len(found):
-            keys = [class_key(label) for label in [*labels, *(images.labels[row] for row in doubtful.tolist())]]
-            signatures = np.concatenate([facts["signature"], images.signatures(doubtful)])
-            sets = find_copies(signatures, np.unique(keys, return_inverse=True)[1]).turned
-            theirs, ours = sets[: len(found)], sets[len(found) :]
-            seen[doubtful] = np.isin(ours, theirs[np.isin(found, trained)])
-            tested_on[doubtful] = np.isin(ours, theirs[np.isin(found, tested)])
+        unread = absent
+        with suppress(TimeoutError):
+            facts, labels = _read_again(Manifest.read(study), absent, progress, deadline)
+            if len(found := facts["digest"].astype(str)):
+                keys = [class_key(label) for label in [*labels, *(images.labels[row] for row in doubtful.tolist())]]
+                signatures = np.concatenate([facts["signature"], images.signatures(doubtful)])
+                sets = find_copies(signatures, np.unique(keys, return_inverse=True)[1]).turned
+                theirs, ours = sets[: len(found)], sets[len(found) :]
+                seen[doubtful] = np.isin(ours, theirs[np.isin(found, trained)])
+                tested_on[doubtful] = np.isin(ours, theirs[np.isin(found, tested)])
+            unread = np.setdiff1d(absent, found)
+        unchecked = len(np.intersect1d(unread, trained))
     # The study itself kept its test images apart from those that it trained on.
     seen = _with_groups(seen, images.groups) & ~is_test
     return Exposure(trained_on, seen, _with_groups(tested_on, images.groups), unchecked)

@@ -63,9 +63,9 @@ def _compare(
     old, about = load_model(older.path, "cpu"), read_description(new.best)
     classes = SharedClasses([dataset.classes, old.classes])
     names = [dataset.classes[label] for label in dataset.labels.tolist()]
-    images = Candidates(dataset.digests, dataset.groups, names, split.test, partial(_signatures, dataset))
-    now = time.time()
-    exposure = find_exposure(old.description, older, images, progress, now + SHARE_FOR_COPIES * (deadline - now))
+    until = time.time() + SHARE_FOR_COPIES * (deadline - time.time())
+    images = Candidates(dataset.digests, dataset.groups, names, split.test, partial(_signatures, dataset, until))
+    exposure = find_exposure(old.description, older, images, progress, until)
     seen, known = exposure.seen[split.test], np.isin(dataset.labels[split.test], classes.of_model[1])
     rows = eligible = split.test[known & ~seen]
     answers = np.zeros(len(dataset.labels), int), np.zeros(len(dataset.labels), int)
@@ -131,6 +131,8 @@ def _pixels(dataset: Dataset, model: Model, rows: np.ndarray) -> list[np.ndarray
     return list(map_batches(decode, rows.tolist(), LARGEST_STEP))
 
 
-def _signatures(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+def _signatures(dataset: Dataset, deadline: float, rows: np.ndarray) -> np.ndarray:
+    if time.time() + dataset.decode_seconds(SIGNATURE_SHAPE, rows) > deadline:
+        raise TimeoutError
     images = dataset.pixels(SIGNATURE_SHAPE, rows).open()[rows]
     return signatures(images, np.full(len(rows), min(dataset.native_size)))

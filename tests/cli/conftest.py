@@ -1,0 +1,1 @@
+from tests.model_folders import *  # noqa: F403 (its fixtures)
