@@ -11,6 +11,7 @@ def predecessor_sentence(record: Predecessor) -> str:
     if record.images < record.eligible:
         images = f"a sample of {record.images:,} of the {record.eligible:,} test images"
     caveats = {
+        "thresholds as shipped": record.has_threshold,
         f"{counted(record.unknown, 'image')} of classes new to it left out": record.unknown,
         f"near copies of {record.unchecked:,} of its training images not looked for": record.unchecked,
     }

@@ -20,6 +20,8 @@ class Predecessor(Frozen):
     """Test images left out, since it does not know their class."""
     unchecked: int
     """Its training images of which only exact copies could be looked for."""
+    has_threshold: bool
+    """One of the two decides by a threshold, or both do."""
     new_score: Interval
     old_score: Interval
     gain: Interval

@@ -101,6 +101,7 @@ def _compare(
         trained_on=int(seen.sum()),
         unknown=int((~known & ~seen).sum()),
         unchecked=exposure.unchecked,
+        has_threshold=(about.threshold, old.description.threshold) != (None, None),
         new_score=judge.score(ours),
         old_score=judge.score(theirs),
         gain=judge.difference(ours, theirs),
