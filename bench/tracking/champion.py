@@ -12,6 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
+from pydantic_core import to_json
 
 from bench.predict.runtime import ONNX_FILE
 from bench.store.model_folder import DESCRIPTION_FILE, WEIGHTS_FILE, ModelDescription, read_description
@@ -46,7 +47,7 @@ def register_champion(runs: StudyRuns, summary: Summary, folder: Path) -> None:
     if not folder.is_dir():
         return
     client, name, description = runs.client, plain_name(summary.name), read_description(folder)
-    digest = _digest(folder, description)
+    digest = _digest(folder)
     try:
         client.create_registered_model(name)
     except MlflowException as error:
@@ -69,12 +70,14 @@ def register_champion(runs: StudyRuns, summary: Summary, folder: Path) -> None:
     client.set_registered_model_alias(name, ALIAS, same[0].version)
 
 
-def _digest(folder: Path, description: ModelDescription) -> str:
+def _digest(folder: Path) -> str:
     """Of all that decides the model's answers, and not of its measured latency, which differs each time."""
     with (folder / WEIGHTS_FILE).open("rb") as weights:
         digest = hashlib.file_digest(weights, "sha256")
     deciding = {"blueprint", "classes", "preprocessing", "temperature", "positive", "threshold"}
-    digest.update(description.model_dump_json(include=deciding).encode())
+    # As stored: a later release adds fields to what it reads, and would register the same model again.
+    stored = json.loads((folder / DESCRIPTION_FILE).read_bytes())
+    digest.update(to_json({name: value for name, value in stored.items() if name in deciding}))
     return digest.hexdigest()
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 
@@ -159,6 +160,18 @@ def test_the_champion_moves_only_when_the_answers_would(folder):
         return int(Store.of(folder).get_model_version_by_alias("walls", "champion").version)
 
     assert [champion(), champion(), champion(weights=b"other"), champion(threshold=0.2), champion()] == [1, 1, 2, 3, 1]
+
+
+def test_a_model_that_an_earlier_release_stored_keeps_its_digest(folder):
+    file = folder.best / "model.json"
+    stored = json.loads(file.read_bytes())
+    del stored["preprocessing"]["brightness"]
+    file.write_text(json.dumps(stored))
+    write(folder, trial(0), summary("walls"))
+    deciding = ("blueprint", "classes", "preprocessing", "temperature", "positive", "threshold")
+    text = json.dumps({name: stored[name] for name in deciding}, separators=(",", ":"), ensure_ascii=False)
+    (version,) = Store.of(folder).search_model_versions()
+    assert version.tags["digest"] == hashlib.sha256(b"weights" + text.encode()).hexdigest()
 
 
 def test_local_artifacts_share_the_studys_weights_and_a_new_winner_leaves_the_old_version_alone(folder):
