@@ -7,15 +7,17 @@ from bench.system.errors import UserError
 
 if TYPE_CHECKING:
     from bench.predict.model import load_model
+    from bench.study.evaluate import evaluate_models
     from bench.study.export import export_model
     from bench.study.results import load_study
     from bench.study.run import run_study
     from bench.study.suite import run_suite
 
-__all__ = ["UserError", "export_model", "load_model", "load_study", "run_study", "run_suite"]
+__all__ = ["UserError", "evaluate_models", "export_model", "load_model", "load_study", "run_study", "run_suite"]
 
 # Imported on first use, so that `--help` and the child processes start at once.
 _HOMES = {
+    "evaluate_models": "bench.study.evaluate",
     "export_model": "bench.study.export",
     "load_model": "bench.predict.model",
     "load_study": "bench.study.results",

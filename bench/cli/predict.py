@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bench.data.inputs import list_inputs
     from bench.data.samples import Columns
-    from bench.export.ownership import check_csv_target, check_picture_target, check_review_target
+    from bench.export.ownership import check_csv_target, check_page_target, check_picture_target
     from bench.predict.model import load_model
     from bench.predict.runtime import OnnxRuntime
     from bench.report.predictions import model_notes
@@ -52,7 +52,9 @@ def run(args: argparse.Namespace) -> None:
     if args.review:
         if args.tile or args.tile_size:
             raise UserError("--review is for whole photos: leave it out, or --tile.")
-        check_review_target(args.review)
+        from bench.report.review_page import PAGE_MARK
+
+        check_page_target(args.review, "--review", "predict", PAGE_MARK)
     inputs = list_inputs(args.inputs, Columns(args.path_column, args.label_column), _warn)
     model = load_model(args.model, args.device, args.positive)
     model.check_threshold(args.threshold)

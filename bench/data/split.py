@@ -77,13 +77,18 @@ def draw_folds(dataset: Catalogue, rows: np.ndarray, count: int, seed: int) -> l
         for label, images in contents:
             held[fold][label] += images
             totals[fold] += images
-    return [rows[fold_of_group[dataset.groups[rows]] == fold] for fold in range(count)]
+    groups_of_rows: np.ndarray = dataset.groups[rows]
+    folds: np.ndarray = fold_of_group[groups_of_rows]
+    return [rows[folds == fold] for fold in range(count)]
 
 
 def hold_back(dataset: Catalogue, rows: np.ndarray, wanted: np.ndarray, most: np.ndarray, seed: int) -> np.ndarray:
     """Whole groups of `rows`, in a seeded order, until each class has `wanted` images, and never more than `most`."""
-    turns = _random(seed, "held back").random(int(dataset.groups.max()) + 1)
-    rows = rows[np.argsort(turns[dataset.groups[rows]])]
+    # The annotations spare mypy minutes on NumPy's overloads.
+    turns: np.ndarray = _random(seed, "held back").random(int(dataset.groups.max()) + 1)
+    own_groups: np.ndarray = dataset.groups[rows]
+    order: np.ndarray = np.argsort(turns[own_groups])
+    rows = rows[order]
 
     def first(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
         labels = dataset.labels[rows]

@@ -13,6 +13,8 @@ from bench.system.errors import UserError
 
 CHECKSUMS_FILE = "SHA256SUMS"
 CHECKSUMS_TITLE = "# Written by `run-bench export`"
+BYTES_BEFORE_THE_MARK = 2**18
+"""At most, in a page. The style sheet comes first."""
 # Running the example or opening the folder leaves these behind.
 _TRACES = {"__pycache__", ".DS_Store", "Thumbs.db"}
 
@@ -33,13 +35,13 @@ def check_picture_target(path: Path) -> None:
         raise UserError(f"{path} exists and is not a picture that `predict` drew: give --show another name.")
 
 
-def check_review_target(path: Path) -> None:
+def check_page_target(path: Path, option: str, command: str, mark: str) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--review writes a page, and {path} is not named like one: give a name such as review.html.")
-    if _is_taken(path, "--review"):
+        raise UserError(f"{option} writes a page, and {path} is not named like one: give a name such as out.html.")
+    if _is_taken(path, option):
         with path.open("rb") as file:
-            if b"<!-- Written by `run-bench predict --review` -->" not in file.read(200):
-                raise UserError(f"{path} exists and is not a page that `predict` wrote: give --review another name.")
+            if mark.encode() not in file.read(BYTES_BEFORE_THE_MARK):
+                raise UserError(f"{path} exists and is not a page that `{command}` wrote: give {option} another name.")
 
 
 def _is_taken(path: Path, option: str) -> bool:

@@ -1,6 +1,8 @@
 """The result of a study in sentences, the same on the page, in Markdown and in the terminal."""
 
 from bench.report.catches import catches, catches_in_full, promise, threshold_findings
+from bench.report.predecessor import predecessor_sentence
+from bench.report.screening import what_review_buys
 from bench.report.speed import best_under_limits, fastest_pick, quicker_choice
 from bench.stats.scores import Interval, TestResult
 from bench.store.summary import Entry, Summary
@@ -55,8 +57,9 @@ def key_findings(summary: Summary) -> list[str]:
         GENERATED if summary.data.generated else "",
         GUESSING * is_guessing,
         *summary.warnings,
+        predecessor_sentence(summary.predecessor) if summary.predecessor else "",
         *(threshold_findings(point, summary.positive) if point else []),
-        *([] if is_guessing else [_test_shortfall(summary.best), quicker_choice(summary)]),
+        *([] if is_guessing else [_test_shortfall(summary.best), quicker_choice(summary), _review(summary)]),
     ]
     return [sentence for sentence in sentences if sentence]
 
@@ -70,6 +73,7 @@ def fine_print(summary: Summary) -> list[str]:
             if _may_be_guessing(summary)
             else [_test_excess(summary), _separability(summary), *speed, _families(summary)]
         ),
+        what_review_buys(summary.reviewed) if summary.reviewed else "",
         _test_sample(summary.best.test),
         *_baseline_remarks(summary),
         *summary.notes,
@@ -94,6 +98,12 @@ def best_of_each_family(summary: Summary) -> dict[str, Entry]:
     for entry in summary.ranking:
         leaders.setdefault(entry.params.family, entry)
     return leaders
+
+
+def _review(summary: Summary) -> str:
+    """Only where there is something to buy."""
+    reviewed = summary.reviewed
+    return what_review_buys(reviewed) if reviewed and reviewed.errors_caught else ""
 
 
 def _may_be_guessing(summary: Summary) -> bool:

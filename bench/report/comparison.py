@@ -70,11 +70,3 @@ class Comparison:
         console.print(bullets, width=WIDEST)
         console.print()
         console.print(plain(f"Comparison  {page}"), soft_wrap=True)
-
-
-def comparison_page(summaries: list[Summary]) -> str:
-    return Comparison.of_unrelated({summary.name: summary for summary in summaries}, {}).page()
-
-
-def comparison_tables(summaries: list[Summary]) -> list[Table]:
-    return Comparison.of_unrelated({summary.name: summary for summary in summaries}, {}).tables

@@ -1,9 +1,7 @@
 """Writes the reports of a study, and the comparison of several."""
 
-from pathlib import Path
 
-from bench.report.comparison import comparison_page
-from bench.report.csv_tables import write_ranking, write_trials
+from bench.report.csv_tables import write_grid, write_ranking, write_trials
 from bench.report.markdown import ranking_markdown
 from bench.report.page import study_page
 from bench.report.ranking import rank_stored
@@ -17,6 +15,8 @@ from bench.system.publication import publishing
 def write_reports(folder: StudyFolder, summary: Summary, trials: list[Trial], pictures: Pictures) -> None:
     write_trials(folder.path / "trials.csv", summary, trials)
     write_ranking(folder.path / "ranking.csv", summary)
+    if summary.grid:
+        write_grid(folder.path / "grid.csv", summary, summary.grid)
     write_atomically(folder.path / "ranking.md", ranking_markdown(summary))
     write_atomically(folder.report, study_page(summary, trials, pictures))
     write_atomically(folder.summary, summary.model_dump_json(indent=1) + "\n")
@@ -28,9 +28,3 @@ def rewrite_reports(folder: StudyFolder, tolerance: float | None) -> tuple[Summa
     with publishing(folder.path) as staged:
         write_reports(StudyFolder(staged), summary, trials, folder.read_pictures())
     return summary, trials
-
-
-def write_comparison(results: Path, summaries: list[Summary]) -> Path:
-    page = results / "comparison.html"
-    write_atomically(page, comparison_page(summaries))
-    return page

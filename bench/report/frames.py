@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bench.report.csv_tables import _entry_row, _interval, _trial_row
+from bench.report.csv_tables import entry_row, interval_columns, trial_row
 from bench.report.suite_answer import is_separable, measure_of
 from bench.report.verdict import Verdict
 from bench.store.records import Trial
@@ -10,11 +10,11 @@ from bench.store.summary import Summary
 
 
 def trials_frame(trials: list[Trial]) -> pd.DataFrame:
-    return _frame([_trial_row(trial) | {"architecture": trial.params.architecture} for trial in trials])
+    return _frame([trial_row(trial) | {"architecture": trial.params.architecture} for trial in trials])
 
 
 def ranking_frame(summary: Summary) -> pd.DataFrame:
-    return _frame([_entry_row(summary, entry) | {"architecture": entry.architecture} for entry in summary.ranking])
+    return _frame([entry_row(summary, entry) | {"architecture": entry.architecture} for entry in summary.ranking])
 
 
 def standings_frame(verdict: Verdict) -> pd.DataFrame:
@@ -23,9 +23,9 @@ def standings_frame(verdict: Verdict) -> pd.DataFrame:
             {
                 "architecture": one.nominee.name,
                 "group": one.nominee.group,
-                **_interval("mean_regret", one.mean_regret),
-                **_interval("mean_rank", one.mean_rank),
-                **_interval("behind_pick", one.behind_pick),
+                **interval_columns("mean_regret", one.mean_regret),
+                **interval_columns("mean_rank", one.mean_rank),
+                **interval_columns("behind_pick", one.behind_pick),
                 "separable": is_separable(one) if one.behind_pick else None,
                 "latency_milliseconds": one.milliseconds,
             }
@@ -42,8 +42,8 @@ def cells_frame(verdict: Verdict) -> pd.DataFrame:
                 "dataset": column.name,
                 "state": attempt.gap or "measured",
                 "metric": measure_of(column),
-                **_interval("score", result.score),
-                **_interval("regret", result.regret),
+                **interval_columns("score", result.score),
+                **interval_columns("regret", result.regret),
                 "chosen_here": not set(column.studies).isdisjoint(standing.nominee.leads_in),
                 "latency_milliseconds": attempt.latency.milliseconds if attempt.latency else None,
                 "allowance_seconds": column.allowance,

@@ -25,6 +25,10 @@ WORDS: dict[Kind, str] = {
     "backbone_left_out": "The backbone {backbone} was left out: {because}.",
     "size_left_out": "{backbone} was left out at {size}: {because}.",
     "unusable_backbone": "Cannot use the backbone '{backbone}': {because}.",
+    "not_compared": (
+        "The winner was not compared with that of '{study}', for want of time, of a model or of images that neither "
+        "was trained on: `evaluate` compares them on any labelled photos."
+    ),
     "winner_stays": "The winner stays as it was, since {because}.",
     "unknown_backbone": "timm knows no weights of that name on the hub",
     "hub_refused": _UNAVAILABLE("the hub answered {status} for {repository}; {advice}"),

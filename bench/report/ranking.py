@@ -8,6 +8,7 @@ import numpy as np
 from bench.config.space import ends_or_choices, is_searched
 from bench.report.design import Design
 from bench.report.effects import parameter_effects
+from bench.report.grid import summarise_grid
 from bench.report.notes import calls_for_action, is_for_want_of_time, words
 from bench.schedule.policy import POLICY
 from bench.search.judging import finals_judge, judge_of_test, result_on_test
@@ -82,6 +83,9 @@ def summarise(
         warnings=warnings,
         wants_of_time=[*_too_brief(manifest, ranking[0], searched), *map(words, filter(is_for_want_of_time, remarks))],
         diagnosis=outcome.diagnosis if outcome else Diagnosis(),
+        grid=summarise_grid(manifest, outcome.grid, searched) if outcome and outcome.grid else None,
+        reviewed=outcome and outcome.reviewed,
+        predecessor=outcome and outcome.predecessor,
         run=manifest.run,
         benchmarks=benchmarks,
     )

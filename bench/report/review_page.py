@@ -18,6 +18,7 @@ from bench.store.model_folder import ModelDescription
 from bench.system.atomic import write_atomically
 from bench.system.threads import map_batches
 
+PAGE_MARK = "<!-- Written by run-bench predict --review -->"
 MOST_PHOTOS, SIDE, SUGGESTIONS = 500, 280, 3
 
 
@@ -41,6 +42,7 @@ def write_review_page(path: Path, description: ModelDescription, predictions: Pr
         "review.html",
         description=description,
         cards=list(map_batches(lambda batch: list(map(card, batch)), shown, 8)),
+        mark=PAGE_MARK,
         marked=marked,
         total=len(predictions.chosen),
         script=script,

@@ -1,4 +1,4 @@
-"""The ranking as tables: finalists, baselines, and the architectures that were only screened."""
+"""The ranking as tables: finalists, baselines, and the architectures that were only screened, or a grid's cells."""
 
 from bench.report.answer import metric_name
 from bench.report.catches import promise, threshold_table
@@ -6,9 +6,10 @@ from bench.report.speed import megabytes
 from bench.report.table import Cell, Column, Row, Table
 from bench.stats.scores import Interval
 from bench.store.records import Latency
-from bench.store.summary import Baseline, Entry, Summary
+from bench.store.summary import Baseline, Entry, GridSummary, Summary
 from bench.system.notation import abbreviated, counted, difference_range, milliseconds, percent, points, score_range
 
+MOST_CELLS = 64
 RANK = Column("#")
 ARCHITECTURE = Column("Architecture", numeric=False)
 FINALS = Column("Finals")
@@ -25,7 +26,8 @@ PICKS_IN_WORDS = {
 
 
 def standings(summary: Summary, most_screened: int) -> list[Table]:
-    with_winner, *rest = (table for table in (_finalists(summary), _screened(summary, most_screened)) if table.rows)
+    others = _cells(summary, summary.grid) if summary.grid else _screened(summary, most_screened)
+    with_winner, *rest = (table for table in (_finalists(summary), others) if table.rows)
     thresholds = [threshold_table(summary.operating_point)] if summary.operating_point else []
     return [table for table in (with_winner, *thresholds, _baselines(summary), *rest) if table.rows]
 
@@ -113,6 +115,33 @@ def _screened(summary: Summary, most: int) -> Table:
     if len(screened) > most:
         caption += f" ranking.csv has {len(screened) - most:,} more."
     return Table("Screened only", rows, caption)
+
+
+def _cells(summary: Summary, grid: GridSummary) -> Table:
+    families = {cell.params.family for cell in grid.cells}
+    axes = ["family"] * (len(families) > 1) + grid.axes
+    rows = [
+        {
+            **{Column(name.replace("_", " ")): Cell(str(cell.params.in_effect.get(name, ""))) for name in axes},
+            Column("Seeds"): Cell(str(cell.seeds) * any(one.seeds != grid.repeats for one in grid.cells)),
+            Column("Mean"): score_cell(cell.score),
+            Column("Behind first", optional=True): _difference_cell(cell.behind_leader),
+            Column("Loss"): Cell(f"{cell.loss:.4f}"),
+            LATENCY: latency_cell(cell.latency),
+            Column("Params", optional=True): Cell(abbreviated(cell.parameter_count)),
+        }
+        for cell in grid.cells[:MOST_CELLS]
+    ]
+    noise = "the images and the seeds" if grid.repeats > 1 else "the images, but not the seed"
+    caption = (
+        f"Mean {metric_name(summary)} on {counted(grid.images, 'validation image')} over "
+        f"{counted(grid.repeats, 'seed')}, with 95% intervals for {noise}. The finalists are chosen by loss."
+    )
+    if missing := grid.planned - len(grid.cells):
+        caption += f" Without a finished training: {counted(missing, 'cell')}; trials.csv says why."
+    if len(grid.cells) > MOST_CELLS:
+        caption += f" grid.csv has {len(grid.cells) - MOST_CELLS:,} more."
+    return Table("Every cell", rows, caption)
 
 
 def _name_cells(summary: Summary, entry: Entry) -> Row:

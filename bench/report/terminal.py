@@ -1,13 +1,11 @@
 """A study's result in the terminal."""
 
-from pathlib import Path
 
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
 from bench.report.answer import fine_print, headline, key_findings, metric_name
-from bench.report.comparison import comparison_tables
 from bench.report.effect_words import TOO_LITTLE, family_title, sentences_by_family, undecided
 from bench.report.next_steps import next_steps
 from bench.report.standings import standings
@@ -33,19 +31,16 @@ def print_summary(summary: Summary, console: Console, folder: StudyFolder) -> No
     _print_steps(console, summary)
     # Paths are never wrapped, so that they can be copied.
     console.print(plain(f"Report  {folder.report}"), soft_wrap=True)
-    console.print(plain(f"Tables  ranking.csv, ranking.md and trials.csv in {folder.path}"), soft_wrap=True)
+    console.print(
+        plain(f"Tables  {'grid.csv, ' * bool(summary.grid)}ranking.csv, ranking.md and trials.csv in {folder.path}"),
+        soft_wrap=True,
+    )
     if (check := summary.diagnosis.labels) and check.suspects:
         console.print(plain(f"Labels  {folder.suspects}"), soft_wrap=True)
     for file in set_aside(folder.path):
         console.print(plain(f"        {file.name} is the new version of a file that is open elsewhere"), soft_wrap=True)
     if folder.best.is_dir():
         console.print(plain(f"Model   {folder.best}"), soft_wrap=True)
-
-
-def print_comparison(summaries: list[Summary], console: Console, page: Path) -> None:
-    for table in comparison_tables(summaries):
-        print_table(console, table)
-    console.print(plain(f"Comparison  {page}"), soft_wrap=True)
 
 
 def _print_effects(console: Console, summary: Summary) -> None:

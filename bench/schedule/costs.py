@@ -15,13 +15,14 @@ from bench.schedule.evidence import Quote
 from bench.schedule.planner import Planner
 from bench.schedule.policy import POLICY, SPEED_CLASSES_MS
 from bench.schedule.prices import Prices
+from bench.stats.familiarity import FAMILIAR_IMAGES
 from bench.store.records import Trial
 from bench.store.summary import DataSummary
 from bench.workers.features import Features
 from bench.workers.pool import Pool
 
 NOMINAL_MULTIPLIES_A_MS = 30e6
-SECONDS_TO_SHIP, SECONDS_TO_CONVERT = 0.15, 0.5
+SECONDS_TO_SHIP, SECONDS_TO_CONVERT = 0.2, 0.5
 SECONDS_TO_SHIP_A_PARAMETER, SECONDS_TO_CONVERT_A_PARAMETER, SECONDS_TO_SET_UP_A_PARAMETER = 3e-8, 1.2e-7, 6e-7
 
 
@@ -99,6 +100,11 @@ class Costs:
             return self.features.image_seconds(params.extractor, exact=True) + decoding
         return self.prices.prediction(params, self.size(params)) + decoding
 
+    def traits(self, params: Params) -> float:
+        """On the clock, for the images that a model is to find familiar. A frozen backbone's are in the cache."""
+        images = 0 if params.frozen_extractor else min(FAMILIAR_IMAGES, len(self.subsets.search))
+        return images * self.test_image(params) / self.workers
+
     def test_features(self, extractor: Extractor) -> float:
         """Of the least that a backbone may be tested on, and of the images that set its threshold."""
         return self.features.seconds(extractor, np.append(self.subsets.least_test, self.subsets.held_back), exact=True)
@@ -144,7 +150,7 @@ class Costs:
             least_test=least_test,
             whole_test=whole_test,
             test_inputs=params.frozen_extractor and params.frozen_extractor.one_pass,
-            files=SECONDS_TO_SHIP + SECONDS_TO_SHIP_A_PARAMETER * self.parameter_count(params),
+            files=SECONDS_TO_SHIP + SECONDS_TO_SHIP_A_PARAMETER * self.parameter_count(params) + self.traits(params),
             conversion=SECONDS_TO_CONVERT + SECONDS_TO_CONVERT_A_PARAMETER * self.parameter_count(params),
         )
 

@@ -9,6 +9,8 @@ from bench.workers.jobs import Hardware
 
 # Seconds on one recent x86 core: a multiply and an activation (forward and back), a layer's and a parameter's
 # share of a step, and the scoring of an epoch.
+TRIALS_FOR_PRICES = 20
+"""The latest of a stored study's, which a new run learns from."""
 NOMINAL_PRICES = np.array([0.9e-11, 2.5e-9, 3.5e-4, 4e-9, 1.2e-3])
 SLOWDOWN_IN_FLOAT32 = 2.0
 """On pixels, on a processor: between the 1.4 of a core that has bfloat16 and the 2.7 of one with only AVX2."""

@@ -14,6 +14,7 @@ from bench.data.subsets import Subsets
 from bench.families import FAMILIES
 from bench.families.family import MAX_PARAMETERS
 from bench.schedule.costs import Costs
+from bench.schedule.prices import TRIALS_FOR_PRICES
 from bench.schedule.suite import Terms, equal_terms, sample_sizes
 from bench.search.finals import finals_answers, hold_finals
 from bench.search.fitting import Fitting
@@ -25,7 +26,7 @@ from bench.system.seeds import derive_seed
 from bench.workers.jobs import Job, Train
 from bench.workers.pool import Dispatcher, JobFailed, Pool
 
-TRIALS_FOR_PRICES, IMAGES_TO_WARM_UP = 20, 8
+IMAGES_TO_WARM_UP = 8
 
 
 class Measured(NamedTuple):

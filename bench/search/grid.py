@@ -12,8 +12,7 @@ from bench.schedule.policy import POLICY
 from bench.schedule.prices import Prices
 from bench.search.fitting import Fitting
 from bench.search.listed import Row
-from bench.store.grid import GridRecord
-from bench.store.outcome import Images
+from bench.store.outcome import GridRecord, Images
 from bench.store.records import Trial
 from bench.system.notation import counted
 

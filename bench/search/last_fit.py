@@ -90,6 +90,23 @@ def fit_again(
         fitting.watcher.note(note("partly_trained", images=winner.trained_on, of=len(subsets.all_but_test)))
 
 
+def fit_as_before(fitting: Fitting, costs: Costs, model: Candidate, rows: np.ndarray, seed: int) -> bool:
+    """Afresh, with as many members as it has, and over as many epochs. Says whether all of them were trained."""
+    params, members = model.trial.params, len(_member_weights(model))
+    family, rounds = FAMILIES[params.family], FAMILIES[params.family].repeated(model.trial).rounds
+    if family.gains_from_more_rounds(params):
+        rounds = max(rounds, round(model.images_seen / model.trained_on))
+    if params.extractor:
+        costs.features.complete(costs.features.extract(params.extractor, rows))
+    model.images_seen = 0
+    fit = _Fit(model, rows, rounds, members=members, threads=max(1, costs.pool.solo_threads() // members))
+    fitting.dispatcher.finish(futures := _submit(fitting, fit, seed, math.inf))
+    trained = [future.result() for future in futures if not future.exception() and future.result().weights]
+    if len(trained) == members:
+        _adopt(fit, trained)
+    return len(trained) == members
+
+
 def _with_members(trial: Trial, members: int) -> Trial:
     return trial.changed(params=FAMILIES[trial.params.family].committee(trial.params, members))
 

@@ -5,13 +5,11 @@ import numpy as np
 from bench.data.subsets import Subsets
 from bench.search.fitting import Candidate, Fitting, Scored
 from bench.stats.calibration import decide, image_weights
-from bench.stats.familiarity import fit_familiarity
+from bench.stats.familiarity import FAMILIAR_IMAGES, fit_familiarity
 from bench.stats.metrics import wilson
 from bench.stats.review import margins
 from bench.stats.scores import Reviewed
 from bench.store.model_folder import Screening
-
-FAMILIAR_IMAGES = 800
 
 
 def set_familiarity(fitting: Fitting, model: Candidate) -> None:

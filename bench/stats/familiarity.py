@@ -11,6 +11,7 @@ import numpy as np
 OWN_SHARE = 0.015
 """Of images like the training ones, those that are to be flagged. It is known only roughly, so half of the promise."""
 PROMISED_SHARE = 0.03
+FAMILIAR_IMAGES = 800
 FOLDS, MOST_DIRECTIONS, MOST_NUMBERS = 5, 32, 100_000
 
 

@@ -11,7 +11,7 @@ Kind = Literal[
     # Why a backbone or an inherited finalist is left out.
     "unknown_backbone", "hub_refused", "hub_unreachable", "hub_unwritable", "job_failed", "weights_late", "no_time",
     "too_large", "too_slow", "features_costly", "features_late", "outside_space", "over_limits", "needs_budget",
-    "no_backbone", "unusable_backbone", "winner_stays",
+    "no_backbone", "unusable_backbone", "winner_stays", "not_compared",
     # Why the winner stays.
     "features_lost", "backbone_lost", "fold_failed", "finals_too_long", "leader_undertrained",
     # Why a baseline has no scores.

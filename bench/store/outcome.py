@@ -1,9 +1,10 @@
 """The evidence from the end of a study, kept so that it can be ranked again without training."""
 
 from bench.config.validation import Frozen
-from bench.stats.scores import OperatingPoint
+from bench.stats.scores import OperatingPoint, Reviewed
 from bench.store.diagnosis import Diagnosis
 from bench.store.notes import Note
+from bench.store.predecessor import Predecessor
 from bench.store.records import Latency
 from bench.store.study_folder import RUN_AGAIN, StudyFolder, read_stored
 from bench.store.summary import Baseline
@@ -41,6 +42,15 @@ class Images(Frozen):
     """By trial, the epochs of each of its folds."""
 
 
+class GridRecord(Frozen):
+    axes: list[str]
+    cells: int
+    repeats: int
+    validation: Images
+    latencies: dict[str, Latency]
+    """By architecture."""
+
+
 class BaselineRecord(Baseline):
     reason: Note | None = None
     """Why it has no scores, unless `not_run` has the error of its trial."""
@@ -59,6 +69,10 @@ class Outcome(Frozen):
     stayed: Note | None = None
     """Why the last run's trials could not challenge the winner."""
     diagnosis: Diagnosis = Diagnosis()
+    grid: GridRecord | None = None
+    reviewed: Reviewed | None = None
+    """Of the winner."""
+    predecessor: Predecessor | None = None
 
     @classmethod
     def read(cls, folder: StudyFolder) -> Outcome | None:

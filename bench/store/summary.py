@@ -6,9 +6,10 @@ from bench.config.params import AnyParams, Blueprint, Params
 from bench.config.spec import Metric, Published
 from bench.config.validation import Frozen
 from bench.data.audit import Audit
-from bench.stats.scores import Interval, OperatingPoint, TestResult
+from bench.stats.scores import Interval, OperatingPoint, Reviewed, TestResult
 from bench.store.diagnosis import Diagnosis
 from bench.store.effects import Effect
+from bench.store.predecessor import Predecessor
 from bench.store.records import Latency
 
 STUDY_FORMAT = 2
@@ -105,6 +106,30 @@ class FinalsSummary(Frozen):
     repeats: int
 
 
+class GridCell(Frozen):
+    """Means over its seeds, on the validation split."""
+
+    params: AnyParams
+    seeds: int
+    score: Interval
+    behind_leader: Interval | None
+    """Paired, and simultaneous over all pairs of cells. None for the leader."""
+    loss: float
+    train_seconds: float
+    latency: Latency | None
+    parameter_count: int
+
+
+class GridSummary(Frozen):
+    axes: list[str]
+    planned: int
+    """Cells, each of `repeats` seeds."""
+    repeats: int
+    images: int
+    cells: list[GridCell]
+    """Those with a finished training, by falling score."""
+
+
 class Run(Frozen):
     """The invocation that last trained in this study."""
 
@@ -185,6 +210,10 @@ class Summary(Frozen):
     diagnosis: Diagnosis = Diagnosis()
     effects: list[Effect] = []
     """By family, the winner's first."""
+    grid: GridSummary | None = None
+    reviewed: Reviewed | None = None
+    """What the winner's marks for review bought on the test set."""
+    predecessor: Predecessor | None = None
 
     @property
     def best(self) -> Entry:

@@ -20,8 +20,7 @@ from bench.data.labelled import read_for_scoring
 from bench.data.preprocess import UnreadableImage, open_upright
 from bench.data.recognition import scan_images
 from bench.data.samples import Columns
-from bench.export.ownership import check_csv_target
-from bench.export.page_target import check_page_target
+from bench.export.ownership import check_csv_target, check_page_target
 from bench.predict.model import Model, load_model
 from bench.predict.predictions import Predictions, classify
 from bench.report.evaluation import left_out_sentences, listed

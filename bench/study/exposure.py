@@ -50,7 +50,7 @@ class Exposure:
 
 def seen_rows(model: ModelDescription, split: Split) -> np.ndarray:
     """The rows of its study that shaped a model. Validation images chose it, and its last fit trains on them."""
-    return np.concatenate([split.train, split.validation])
+    return np.concatenate([split.train, split.validation, *[split.test] * model.trained_on_test])
 
 
 def find_exposure(

@@ -16,9 +16,8 @@ from bench.predict.runtime import ONNX_FILE
 from bench.report.notes import words
 from bench.schedule.budget import Budget
 from bench.schedule.costs import Costs
-from bench.search.all_data import fit_as_before
 from bench.search.fitting import Candidate, Fitting
-from bench.search.last_fit import fit_again
+from bench.search.last_fit import fit_again, fit_as_before
 from bench.search.scoring import contender, score_on_test
 from bench.search.screening import set_familiarity
 from bench.search.threshold import set_threshold

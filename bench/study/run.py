@@ -95,7 +95,7 @@ def run(
         raise UserError("Name what to run: --study NAME (see `list`), or --data PATH for your own images.")
     if options.only and options.trials:
         raise UserError("--only trains every row of its table: leave out --trials.")
-    spec = read_study_file(find_study_file(options.study))
+    spec = read_study_file(find_study_file(options.study), options.custom)
     folder = checked_folder(options, spec)
     with locked(folder), closing(start_pool(options)) as pool, Mirror(folder, options.tracking_uri) as mirror:
         from bench.study.setup import open_study

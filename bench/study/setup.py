@@ -21,7 +21,7 @@ from bench.report.ranking import rank_stored
 from bench.schedule.budget import Budget
 from bench.schedule.costs import Costs
 from bench.schedule.policy import POLICY
-from bench.schedule.prices import Prices
+from bench.schedule.prices import TRIALS_FOR_PRICES, Prices
 from bench.schedule.sample import search_images
 from bench.search.fitting import Fitting
 from bench.search.grid import Grid
@@ -42,7 +42,6 @@ from bench.workers.jobs import Hardware
 from bench.workers.pool import Dispatcher, Pool
 
 SCREENED_INHERITED = 3
-TRIALS_FOR_PRICES = 20
 
 
 @dataclass
@@ -115,7 +114,7 @@ def open_study(
     watcher.progress("Starting the workers", 0, 0)
     hardware = pool.open()
     run = inputs.describe_run(options, program, hardware, pool.slots())
-    budget = Budget.plan(deadline, options.trials, run.workers)
+    budget = Budget.plan(deadline, options.trials, run.workers, compares=bool(options.from_study))
     images = len(split.train), len(split.validation)
     images = (
         images if listed or is_grid else (min(images[0], POLICY.least_images), min(images[1], POLICY.least_images // 2))

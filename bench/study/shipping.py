@@ -27,6 +27,7 @@ from bench.store.model_folder import (
     ModelDescription,
     Preprocessing,
     Screening,
+    read_description,
     write_model,
 )
 from bench.store.notes import note
@@ -77,19 +78,24 @@ def ship(
     shutil.copyfile(winner / DESCRIPTION_FILE, into.best / DESCRIPTION_FILE)
     link_or_copy(winner / WEIGHTS_FILE, into.best / WEIGHTS_FILE)
     for model in converted:
-        homes = [into.best] * (model is models[0]) + [into.kept_model(model.trial.number)] * bool(
-            model.trial.params.code_digest
-        )
+        is_own = bool(model.trial.params.code_digest)
+        homes = [into.best] * (model is models[0]) + [into.kept_model(model.trial.number)] * is_own
         try:
             for home in homes:
                 (home / ONNX_FILE).write_bytes(fitting.dispatcher.result(graphs[model.trial.number]))
         except (UserError, JobFailed) as error:
-            if model.trial.params.code_digest:
+            if is_own:
                 raise _untraceable(model, error) from error
             fitting.watcher.note(note("no_onnx", error=str(error)))
     test, point = images_of_test(subsets), contenders[0].operating_point
+    screening = read_description(into.best).screening
     return Outcome(
-        contenders=contenders, finals=finals, test=test, operating_point=point, notes=[*fitting.watcher.notes]
+        contenders=contenders,
+        finals=finals,
+        test=test,
+        operating_point=point,
+        reviewed=screening and screening.test,
+        notes=[*fitting.watcher.notes],
     )
 
 
@@ -159,7 +165,7 @@ def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Test
     searched = [shape for family, domains in manifest.spaces.items() for shape in shapes_of(Space(family, domains))]
     pictures = [
         Picture(name=dataset.names[row], label=dataset.classes[dataset.labels[row]], jpeg=as_jpeg(picture))
-        for row, picture in zip(rows, _thumbnails(dataset, rows, searched), strict=True)
+        for row, picture in zip(rows, thumbnails_of(dataset, rows, searched), strict=True)
     ]
     mistakes = [
         picture.changed(predicted=dataset.classes[predicted[at]], confidence=float(confidence[at]))
@@ -168,7 +174,7 @@ def _pictures(subsets: Subsets, manifest: Manifest, scored: Scored, tested: Test
     return Pictures(samples=pictures[: len(samples)], mistakes=mistakes)
 
 
-def _thumbnails(dataset: Dataset, rows: np.ndarray, searched: list[Shape]) -> list[Image.Image]:
+def thumbnails_of(dataset: Dataset, rows: np.ndarray, searched: list[Shape]) -> list[Image.Image]:
     """In the data's shape. Decoded afresh; or, for photos too large to decode again now, from the best cached shape."""
     width, height = dataset.native_size
     wanted = min(picture_shape(dataset.native_size, PICTURE_SIZE), Shape(height, width), key=lambda shape: shape.side)

@@ -21,7 +21,6 @@ from bench.search.leaders import Leaders, busy_latency, is_too_slow
 from bench.search.listed import prepare_listed, train_listed, untrained_rows
 from bench.search.trials import TrialRunner
 from bench.search.watcher import Watcher
-from bench.store.grid import GridRecord
 from bench.store.manifest import count_test_use
 from bench.store.model_folder import read_description
 from bench.store.notes import note
@@ -32,6 +31,7 @@ from bench.store.summary import Summary
 from bench.store.trials import TrialStore
 from bench.study.diagnosis import diagnose
 from bench.study.inputs import now
+from bench.study.predecessor import compare_with_predecessor
 from bench.study.setup import OpenStudy
 from bench.study.shipping import ship
 from bench.system.atomic import write_atomically
@@ -123,8 +123,7 @@ def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | No
     write_atomically(folder.study_file, study.spec.file.read_bytes())
     incumbent = None if study.options.only else find_incumbent(folder, study.stored, stored, fitting.aim, costs.device)
     _search(study, runner, incumbent.trial if incumbent else None)
-    if study.grid:
-        study.grid.record(fitting, runner.store.trials, GridRecord.read(folder)).write(staged)
+    grid = study.grid and study.grid.record(fitting, runner.store.trials, stored and stored.grid)
     try:
         holds_finals = not study.options.only
         models, finals = conclude(runner, fitting, costs, folder, holds_finals, incumbent, study.spec.committee)
@@ -139,11 +138,26 @@ def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | No
     else:
         changes = {"test_uses": count_test_use(folder), "settled": _basis(runner.leaders)}
         outcome = ship(fitting, costs, study.manifest, models, finals, staged)
-        outcome = diagnose(fitting, costs, models, outcome, staged)
+        outcome = diagnose(fitting, costs, models, outcome, staged, runner.leaders.ranked())
+        outcome = _against_predecessor(study, outcome, staged)
     spent = study.manifest.spent + costs.budget.core_seconds * costs.budget.uses_clock
     run = study.manifest.run.changed(seconds=time.time() - study.started, finished=now())
     study.manifest = study.manifest.changed(run=run, spent=spent, **changes)
-    return outcome
+    return outcome.changed(grid=grid)
+
+
+def _against_predecessor(study: OpenStudy, outcome: Outcome, staged: StudyFolder) -> Outcome:
+    options, fitting = study.options, study.fitting
+    if not options.from_study:
+        return outcome
+    older = StudyFolder.existing(options.results.expanduser(), options.from_study)
+    subsets, tested = fitting.subsets, outcome.contenders[0].test
+    deadline = study.costs.budget.deadline + study.costs.budget.kept_to_compare
+    record = compare_with_predecessor(
+        staged, older, subsets.dataset, subsets.split, deadline, tested, fitting.watcher.progress
+    )
+    notes = outcome.notes if record else [*outcome.notes, note("not_compared", study=older.path.name)]
+    return outcome.changed(predecessor=record, notes=notes)
 
 
 def _search(study: OpenStudy, runner: TrialRunner, incumbent: Trial | None) -> None:

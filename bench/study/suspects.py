@@ -1,6 +1,7 @@
 """Writes `suspects.csv`, and keeps pictures of its first rows for the report. No label is changed."""
 
 from bench.config.params import Extractor
+from bench.data.grid import as_jpeg
 from bench.data.listing import is_container
 from bench.schedule.costs import Costs
 from bench.search.fitting import Scored
@@ -9,7 +10,7 @@ from bench.store.diagnosis import LabelCheck, Method
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Picture
 from bench.study.inputs import shapes_of
-from bench.study.shipping import _jpeg, _thumbnails
+from bench.study.shipping import thumbnails_of
 from bench.system.atomic import write_atomically
 from bench.system.spreadsheet import write_csv
 
@@ -33,9 +34,9 @@ def write_suspects(
     write_csv(into.suspects, COLUMNS, ((str(home / name), *rest) for name, *rest in listed))
 
     searched = [shape for space in costs.spaces.values() for shape in shapes_of(space)]
-    thumbnails = _thumbnails(dataset, rows[:MOST_PICTURES], searched) if listed else []
+    thumbnails = thumbnails_of(dataset, rows[:MOST_PICTURES], searched) if listed else []
     pictures = [
-        Picture(name=name, label=label, predicted=suggested, confidence=confidence, jpeg=_jpeg(thumbnail))
+        Picture(name=name, label=label, predicted=suggested, confidence=confidence, jpeg=as_jpeg(thumbnail))
         for (name, label, suggested, confidence), thumbnail in zip(listed, thumbnails, strict=False)
     ]
     write_atomically(into.pictures, into.read_pictures().changed(suspects=pictures).model_dump_json())

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from bench.config.params import Params
 from bench.report.answer import headline
-from bench.report.comparison import comparison_page
+from bench.report.comparison import Comparison
 from bench.report.terminal import print_summary
 from tests.report.made_up import changed, make_operating_point, make_study, store_study
 
@@ -100,7 +100,8 @@ def test_users_names_stay_text(tmp_path, name):
         assert (read(folder).tags, read(folder).attributes) == (read(harmless).tags, read(harmless).attributes)
         assert f"To catch 99% of '{name}'" in read(folder).text
     assert f"{name}.jpg" in page(folder).text
-    assert Document(comparison_page([summary])).tags == Document(comparison_page([harmless_summary])).tags
+    pages = [Comparison.of_unrelated({one.name: one}, {}).page() for one in (summary, harmless_summary)]
+    assert Document(pages[0]).tags == Document(pages[1]).tags
     assert printed(summary, folder, width=120).count(f"{name}  ") >= 2
     assert rows(folder.path / "trials.csv", "utf-8-sig")[-1]["baseline"] == "'" * name.startswith("=") + name
 

@@ -31,5 +31,5 @@ def test_thumbnails_keep_the_shape_even_when_they_come_from_a_square_cache(tall,
     monkeypatch.setattr(shipping, "MOST_SECONDS_FOR_PICTURES", seconds)
     square = picture_shape((1, 1), 32)
     tall.pixels(square)
-    (picture,) = shipping._thumbnails(tall, tall.labels[:1], [square])
+    (picture,) = shipping.thumbnails_of(tall, tall.labels[:1], [square])
     assert Image.open(io.BytesIO(base64.b64decode(shipping.as_jpeg(picture)))).size == (64, 256)
