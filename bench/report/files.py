@@ -1,6 +1,5 @@
 """Writes the reports of a study, and the comparison of several."""
 
-
 from bench.report.csv_tables import write_grid, write_ranking, write_trials
 from bench.report.markdown import ranking_markdown
 from bench.report.page import study_page

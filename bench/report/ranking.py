@@ -84,8 +84,8 @@ def summarise(
         wants_of_time=[*_too_brief(manifest, ranking[0], searched), *map(words, filter(is_for_want_of_time, remarks))],
         diagnosis=outcome.diagnosis if outcome else Diagnosis(),
         grid=summarise_grid(manifest, outcome.grid, searched) if outcome and outcome.grid else None,
-        reviewed=outcome and outcome.reviewed,
-        predecessor=outcome and outcome.predecessor,
+        reviewed=outcome.reviewed if outcome else None,
+        predecessor=outcome.predecessor if outcome else None,
         run=manifest.run,
         benchmarks=benchmarks,
     )

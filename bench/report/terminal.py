@@ -1,6 +1,5 @@
 """A study's result in the terminal."""
 
-
 import rich.table
 from rich.console import Console
 from rich.text import Text

@@ -67,9 +67,11 @@ def answers_on_test(subsets: Subsets, aim: AimSpec, scored: Scored, threshold: f
     all_labels = subsets.dataset.labels
     labels = all_labels[scored.rows]
     weights = image_weights(labels, BALANCE[aim.metric], np.bincount(all_labels[subsets.split.test]))
+    of_the_truth: np.ndarray = scored.probabilities[np.arange(len(labels)), labels]
+    logs: np.ndarray = np.log(np.maximum(of_the_truth, 1e-12))
     return Tested(
         positions=np.searchsorted(subsets.split.test, scored.rows).tolist(),
         predicted=decide(scored.probabilities, subsets.positive, threshold).tolist(),
-        loss=float(-weights @ np.log(np.maximum(scored.probabilities[np.arange(len(labels)), labels], 1e-12))),
+        loss=float(-weights @ logs),
         trained_on=trained_on,
     )

@@ -21,8 +21,8 @@ from bench.data.preprocess import UnreadableImage, open_upright
 from bench.data.recognition import scan_images
 from bench.data.samples import Columns
 from bench.export.ownership import check_csv_target, check_page_target
-from bench.predict.model import Model, load_model
-from bench.predict.predictions import Predictions, classify
+from bench.predict.model import Model, classify, load_model
+from bench.predict.predictions import Predictions
 from bench.report.evaluation import left_out_sentences, listed
 from bench.report.evaluation_files import FIRST_COLUMNS, PAGE_MARK, write_evaluation_csv, write_evaluation_page
 from bench.search.comparing import Comparison, SharedClasses

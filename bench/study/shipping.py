@@ -94,7 +94,7 @@ def ship(
         finals=finals,
         test=test,
         operating_point=point,
-        reviewed=screening and screening.test,
+        reviewed=screening.test if screening else None,
         notes=[*fitting.watcher.notes],
     )
 

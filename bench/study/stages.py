@@ -123,7 +123,7 @@ def _search_and_ship(study: OpenStudy, runner: TrialRunner, stored: Outcome | No
     write_atomically(folder.study_file, study.spec.file.read_bytes())
     incumbent = None if study.options.only else find_incumbent(folder, study.stored, stored, fitting.aim, costs.device)
     _search(study, runner, incumbent.trial if incumbent else None)
-    grid = study.grid and study.grid.record(fitting, runner.store.trials, stored and stored.grid)
+    grid = study.grid.record(fitting, runner.store.trials, stored.grid if stored else None) if study.grid else None
     try:
         holds_finals = not study.options.only
         models, finals = conclude(runner, fitting, costs, folder, holds_finals, incumbent, study.spec.committee)

@@ -50,6 +50,9 @@ def main() -> None:
                 errors, images = count_errors(scratch / "study/best", scored, scratch)
             if args.keep and seed == args.seeds[0]:
                 shutil.copytree(scratch / "study", args.keep)
+        for line in measured.output.splitlines():
+            if line.startswith("Grid:"):
+                print(line)
         accuracies.append(1 - errors / images)
         low, high = binomtest(errors, images).proportion_ci(method="wilson")
         print(

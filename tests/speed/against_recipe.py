@@ -1,26 +1,26 @@
 """The search from scratch against one fixed recipe, over a suite of datasets.
 
-    python tests/speed/against_recipe.py SUITE/* --recipe one_recipe.py --no-flips digits signs
+    python tests/speed/against_recipe.py SUITE/* --no-flips digits signs
 
-Each dataset has `train/` and `test/`. The recipe is a script that takes `DATA --seconds N --seed N [--no-flips]`,
-trains on one core, and ends with a line of JSON that has its `errors`. One runs on each core.
+Each dataset has `train/` and `test/`. The recipe, peers/one_recipe.py, trains for 100 s. One runs on each core.
 """
 
 import argparse
 import json
 import os
+import shutil
 import statistics
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import count_errors, measure, run_study, scratch_folder
+from measuring import HERE, count_errors, measure, run_study, scratch_folder
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="+")
-    parser.add_argument("--recipe", type=Path, required=True)
+    parser.add_argument("--keep", type=Path, help="copy each first winner here, under its data's name")
     parser.add_argument("--no-flips", nargs="*", default=[], metavar="NAME", help="the recipe's, by folder name")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--time", default="120s")
@@ -28,7 +28,7 @@ def main() -> None:
 
     def recipe(run):
         data, seed = run
-        command = [sys.executable, args.recipe, data, "--seconds", 100, "--seed", seed]
+        command = [sys.executable, HERE / "peers/one_recipe.py", data, "--seconds", 100, "--seed", seed]
         with scratch_folder() as scratch:
             output = measure(command + ["--no-flips"] * (data.name in args.no_flips), scratch).output
         return json.loads(next(line for line in output.splitlines() if line.startswith("{")))["errors"]
@@ -39,6 +39,8 @@ def main() -> None:
         with scratch_folder() as scratch:
             measured, summary = run_study(options, scratch)
             errors, _ = count_errors(scratch / "study/best", data / "test", scratch)
+            if args.keep and seed == args.seeds[0]:
+                shutil.copytree(scratch / "study/best", args.keep / data.name)
         finalists = [entry["architecture"] for entry in summary["ranking"] if entry["status"] == "finalist"]
         print(f"{data.name}, seed {seed}: {errors} errors in {measured.seconds:.0f} s; {finalists}", flush=True)
         return errors

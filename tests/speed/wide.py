@@ -14,14 +14,17 @@ import numpy as np
 import psutil
 from measuring import HERE, PROGRAM, measure, read_csv, run_study, scratch_folder
 
-FROM_PYTHON = """
-import pathlib, sys
-sys.path.insert(0, sys.argv[1])
-import bench, numpy
-data = pathlib.Path(sys.argv[3])
-rows = None if data.is_dir() else numpy.loadtxt(data, "uint8", delimiter=",")
-bench.load_model(sys.argv[2]).predict(data.rglob("*.jpg") if rows is None else rows[:, 1:].reshape(-1, 28, 28))
-"""
+IN_PYTHON = {
+    "load_study": "bench.load_study('study', results=scratch).trials",
+    "predict": "bench.load_model(scratch / 'study').predict(data, as_frame=True)",
+    "evaluate_models": "bench.evaluate_models(scratch / 'study', data)",
+    "torch_module": "bench.load_model(scratch / 'study').torch_module()",
+    "a 20 s study of as many 64×64 arrays": (
+        "import numpy; count = sum(map(sum, bench.load_study(scratch / 'study').data.counts.values())); "
+        "images = numpy.random.default_rng(0).integers(0, 256, (count, 64, 64, 3), 'uint8'); "
+        "bench.run_study(data=(images, numpy.arange(count) % 2), time='20s', family='cnn', results=scratch)"
+    ),
+}
 
 
 def time_study(data: Path, options: list[str], scratch: Path) -> None:
@@ -45,8 +48,14 @@ def time_other_commands(data: Path, scratch: Path) -> None:
         "report": [*PROGRAM, "report", *stored],
         "export": [*PROGRAM, "export", *stored, "--out", scratch / "model"],
         "predict": [*PROGRAM, "predict", model, data, "--csv", scratch / "predictions.csv"],
-        "predict from Python": [sys.executable, "-c", FROM_PYTHON, HERE.parent.parent, model, data],
+        "predict --review": [*PROGRAM, "predict", model, data, "--review", scratch / "review.html"],
+        "evaluate": [*PROGRAM, "evaluate", model, "--data", data, "--html", scratch / "evaluation.html"],
+        "export --all-data": [*PROGRAM, "export", *stored, "--out", scratch / "model", "--all-data"],
     }
+    start = "import pathlib, sys; sys.path.insert(0, sys.argv[1]); scratch, data = map(pathlib.Path, sys.argv[2:])"
+    for name, code in IN_PYTHON.items():
+        script = f"{start}; import bench; {code}"
+        commands[f"{name} in Python"] = [sys.executable, "-c", script, HERE.parent.parent, scratch, data]
     for name, command in commands.items():
         print(f"  {name} {measure(command, scratch).seconds:.1f} s", flush=True)
 
