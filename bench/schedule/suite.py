@@ -107,7 +107,7 @@ def _run(costs: Costs, params: Params, most_rounds: int) -> float:
 
 def _plan(costs: Costs, runs: dict[int, float], seconds: float) -> FinalsPlan:
     """Finals that have the whole budget, and in which everyone is owed a place."""
-    policy = replace(POLICY, finals_share=1.0, last_fit_share=0.0, finalists=len(runs))
+    policy = replace(POLICY, finals_share=1.0, last_fit_share=0.0, label_check_share=0.0, finalists=len(runs))
     on_all = FEWEST_FOLDS / (FEWEST_FOLDS - 1)
     quotes = [
         Quote(trial=number, loss=0, training=on_all * run, least_share=1, last_fit=0, least_test=0, whole_test=0)

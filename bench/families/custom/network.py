@@ -39,12 +39,14 @@ class CustomBuilder(Builder):
             raise TypeError(f"{params.build} returned {type(module).__name__}, not a torch.nn.Module")
         scaling = Standardise.channels(blueprint.mean, blueprint.deviation)
         network = OwnNetwork(scaling, nn.Identity(), nn.Sequential(module))
+        # This run also gives lazy layers their weights.
+        logits = _tried(network.eval(), blueprint)
         try:
-            logits = _tried(network, blueprint, torch.channels_last)
+            _tried(network.to(memory_format=torch.channels_last), blueprint, torch.channels_last)
         except RuntimeError:
-            # As `view` does, which needs the plain layout. Any other fault comes up again.
+            # As `view` does, which needs the plain layout.
             network.layout = torch.contiguous_format
-            logits = _tried(network, blueprint, network.layout)
+            network.to(memory_format=network.layout)
         if (found := getattr(logits, "shape", type(logits).__name__)) != (2, blueprint.classes):
             shown = list(found) if isinstance(found, tuple) else found
             raise ValueError(
@@ -54,11 +56,8 @@ class CustomBuilder(Builder):
 
 
 @torch.no_grad()
-def _tried(network: Network, blueprint: Blueprint, layout: torch.memory_format) -> Any:
-    """This also gives lazy layers their weights."""
-    images = torch.zeros(2, blueprint.channels, *blueprint.params.shape)
-    network.eval()(images)
-    return network.to(memory_format=layout)(images.contiguous(memory_format=layout))
+def _tried(network: Network, blueprint: Blueprint, layout: torch.memory_format = torch.contiguous_format) -> Any:
+    return network(torch.zeros(2, blueprint.channels, *blueprint.params.shape).contiguous(memory_format=layout))
 
 
 def measured(blueprint: Blueprint) -> Size:
