@@ -5,10 +5,11 @@ from typing import Literal
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
+from bench.export.batch_scan import image_by_image, is_image_by_image
 from bench.export.int8_products import is_mostly_products, of_unfamiliarity, quantiser_output, with_int8_products
 from bench.predict.runtime import ONNX_INPUT
+from bench.system.errors import UserError
 
 Method = Literal["dynamic", "static"]
 _LAYERS = ("Conv", "Gemm", "MatMul")
@@ -16,33 +17,13 @@ _LAYERS = ("Conv", "Gemm", "MatMul")
 
 def in_int8(model: onnx.ModelProto, calibration: np.ndarray) -> tuple[onnx.ModelProto, Method]:
     """`calibration` are images for a convolutional network, whose activations get fixed scales."""
+    if is_image_by_image(model):
+        raise UserError(
+            "--int8 needs a network whose forward pass takes `x.size(0)`, not `len(x)`, for its batch size."
+        )
     if is_mostly_products(model) or all(node.op_type != "Conv" for node in model.graph.node):
-        return _image_by_image(with_int8_products(model)), "dynamic"
+        return image_by_image(with_int8_products(model)), "dynamic"
     return _with_fixed_scales(model, calibration), "static"
-
-
-def _image_by_image(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Wraps the graph in a scan over its batch."""
-    inner = model.graph
-    (pixels,), outputs = inner.input, [output.name for output in inner.output]
-    renamed = {name: f"{name}_of_one" for name in (ONNX_INPUT, *outputs)}
-    for names in (names for node in inner.node for names in (node.input, node.output)):
-        names[:] = [renamed.get(name, name) for name in names]
-    shape = [axis.dim_value for axis in pixels.type.tensor_type.shape.dim[1:]]
-    body = helper.make_graph(
-        [
-            helper.make_node("Unsqueeze", ["one_image", "batch_axis"], [renamed[ONNX_INPUT]]),
-            *inner.node,
-            *(helper.make_node("Squeeze", [renamed[name], "batch_axis"], [f"own_{name}"]) for name in outputs),
-        ],
-        "one image",
-        [helper.make_tensor_value_info("one_image", onnx.TensorProto.UINT8, shape)],
-        [helper.make_tensor_value_info(f"own_{name}", onnx.TensorProto.FLOAT, None) for name in outputs],
-        [*inner.initializer, numpy_helper.from_array(np.zeros(1, np.int64), "batch_axis")],
-    )
-    scan = helper.make_node("Scan", [ONNX_INPUT], outputs, body=body, num_scan_inputs=1)
-    graph = helper.make_graph([scan], inner.name, [pixels], inner.output)
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
 def _with_fixed_scales(model: onnx.ModelProto, calibration: np.ndarray) -> onnx.ModelProto:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.export.agreement import agree
+from bench.export.batch_scan import image_by_image
 from bench.predict.runtime import ONNX_FILE, ONNX_INPUT, ONNX_OUTPUT, ONNX_UNFAMILIARITY, OnnxRuntime, onnx_metadata
 from bench.predict.torch_runtime import Answering, Classifier
 from bench.store.model_folder import ModelDescription, read_description, write_model
@@ -53,7 +54,12 @@ def classifier_graph(
 ) -> onnx.ModelProto:
     outputs = [ONNX_OUTPUT, *[ONNX_UNFAMILIARITY] * (classifier.unfamiliarity is not None)]
     any_batch = {name: {0: "batch"} for name in (ONNX_INPUT, *outputs)}
-    return traced(classifier, torch.zeros(2, *image, dtype=dtype), outputs, any_batch)
+    graph = traced(classifier, torch.zeros(2, *image, dtype=dtype), outputs, any_batch)
+    if classifier.network.is_users_own:
+        # Tracing takes `len(images)` for a constant, and the two graphs then differ.
+        of_one = traced(classifier, torch.zeros(1, *image, dtype=dtype), outputs, any_batch)
+        return graph if of_one.graph.node == graph.graph.node else image_by_image(of_one)
+    return graph
 
 
 def traced(module: nn.Module, example: Tensor, outputs: list[str], free: dict[str, dict[int, str]]) -> onnx.ModelProto:

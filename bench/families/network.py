@@ -47,6 +47,8 @@ class Network(nn.Module):
     `body` gives a map N×C×h×w, which is where Grad-CAM looks; `pool` makes it features, and `head` logits.
     """
 
+    is_users_own = False
+
     def __init__(self, body: nn.Module, pool: nn.Module, head: nn.Sequential) -> None:
         super().__init__()
         self.body, self.pool, self.head = body, pool, head

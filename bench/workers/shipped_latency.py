@@ -35,9 +35,8 @@ class Shipped(NamedTuple):
 
 
 def time_whole(network: Network, blueprint: Blueprint, patience: float) -> Shipped:
-    """A user's own network must have an ONNX form: its model folder has no other way to run."""
     one = np.zeros((1, *blueprint.params.shape, blueprint.channels), np.uint8)
-    return _time(network, one, patience, needs_graph=bool(blueprint.params.code_digest))
+    return _time(network, one, patience)
 
 
 def time_head(head: nn.Sequential, features: int, patience: float) -> Shipped:
@@ -52,8 +51,8 @@ def time_extractor(graph: BackboneGraph, extractor: Extractor, channels: int, pa
     return Shipped(seconds, 4 * graph.anatomy.parameters(extractor) + sum(node.ByteSize() for node in cut.graph.node))
 
 
-def _time(network: Network, one: np.ndarray, patience: float, needs_graph: bool = False) -> Shipped:
-    """A network with no ONNX form is run by torch, as `predict` then does."""
+def _time(network: Network, one: np.ndarray, patience: float) -> Shipped:
+    """A network with no ONNX form is run by torch, as `predict` then does. A user's own has no such way to run."""
     example = torch.from_numpy(one)
     with torch.no_grad():
         _, traits = network.eval().logits_and_traits(as_images(example) if one.ndim == 4 else example)
@@ -61,7 +60,7 @@ def _time(network: Network, one: np.ndarray, patience: float, needs_graph: bool 
     blank = Familiarity.blank(traits.shape[1])
     model = Answering(network, blank._replace(centre=blank.centre + 0.5, scale=blank.scale + 0.5))
     size = sum(weight.nbytes for weight in model.state_dict().values())
-    with suppress(*[torch.onnx.OnnxExporterError] * (not needs_graph)):
+    with suppress(*[torch.onnx.OnnxExporterError] * (not network.is_users_own)):
         if size < MOST_BYTES_OF_A_GRAPH:
             graph = classifier_graph(model, one.shape[1:], example.dtype)
             run = partial(open_session(graph).run, None, {ONNX_INPUT: one})

@@ -68,7 +68,7 @@ def test_the_command_scores_names_what_it_left_out_and_shows_the_mistake(spot_mo
 
 
 def test_bad_requests_are_refused_and_no_file_of_the_users_is_replaced(spot_model, labelled, refusal, tmp_path):
-    own = tmp_path / "own"
+    own = tmp_path / "own.html"
     own.write_text("model,architecture\n<html>")
     for option in ("--csv", "--html"):
         assert "another name" in refusal("evaluate", spot_model, "--data", labelled, option, own)

@@ -1,12 +1,13 @@
-import json
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
 
 import bench
+from bench.export.batch_scan import is_image_by_image
 from bench.system import user_code
 from tests.studies import ROOT, SmallStudy, run_program
 
@@ -85,9 +86,12 @@ def test_changed_code_is_noticed_but_a_comment_is_not(searched):
 
 def test_the_export_predicts_in_a_process_without_the_code(searched, tmp_path):
     bench.export_model("small", tmp_path / "model", results=searched.results)
+    assert not is_image_by_image(onnx.load(tmp_path / "model/model.onnx"))
     assert [file.name for file in (tmp_path / "model").iterdir() if b"too wide" in file.read_bytes()] == []
-    done = run_program("predict", tmp_path / "model", searched.data, "--show", "maps.png", cwd=tmp_path)
-    assert "80 images of known class" in done.stdout and (tmp_path / "maps.png").is_file()
+    done = run_program(
+        "predict", tmp_path / "model", searched.data / "down/0-1.png", "--show", "maps.png", cwd=tmp_path
+    )
+    assert done.stdout.splitlines()[1].endswith("yes") and (tmp_path / "maps.png").is_file()
 
 
 def test_the_torch_module_needs_the_function(searched):
@@ -118,7 +122,7 @@ def test_a_callable_that_uses_view_and_a_baseline_from_a_file(own):
     summary = own.run(trials=1, custom=Flat, baselines=True)
     assert "Flat" in summary.best.architecture
     assert summary.baselines[0].test.images == summary.best.test.images
-    assert json.loads((own.folder().best / "model.json").read_text())["screening"]["test"]
+    assert len(bench.load_model(own.folder().best).predict(own.data)) == 80
 
 
 @pytest.mark.parametrize(

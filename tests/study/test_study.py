@@ -139,6 +139,10 @@ def test_new_photos_and_choices_need_from_which_keeps_sides_and_finalists(tmp_pa
     study.run(trials=2, name="new", from_study="small", seed=5)
     assert study.trials("new")[0].params == old.best.params
     assert study.folder("new").read_summary().test_uses == old.test_uses + 1 == 2
+    new = study.folder("new").read_summary()
+    assert (new.predecessor.study, new.predecessor.images) == ("small", new.best.test.images)
+    assert new.predecessor.new_score.value == pytest.approx(new.best.test.score.value)
+    assert "that of &#39;small&#39;" in study.folder("new").report.read_text(encoding="utf-8")
     assert read_sides(study.folder()).items() < read_sides(study.folder("new")).items()
 
 

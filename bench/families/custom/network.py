@@ -18,6 +18,7 @@ _sizes: dict[tuple[object, ...], Size] = {}
 class OwnNetwork(LearntFromScratch):
     """All of the module is its head, since nothing is known of its inside."""
 
+    is_users_own = True
     layout: torch.memory_format | None = None
     """The one that it needs."""
 
