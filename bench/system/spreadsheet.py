@@ -21,5 +21,10 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]
     write_atomically(path, text.encode("utf-8" if text.isascii() else "utf-8-sig", "backslashreplace"))
 
 
+def as_written(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running it."""
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell, 1) else cell
+
+
 def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

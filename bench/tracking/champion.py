@@ -25,6 +25,7 @@ from bench.tracking.study_runs import StudyRuns
 
 ALIAS = "champion"
 REQUIREMENTS = (
+    "filelock",
     "joblib",
     "mlflow",
     "numpy",
@@ -32,6 +33,7 @@ REQUIREMENTS = (
     "pandas",
     "pillow",
     "pillow-heif",
+    "platformdirs",
     "psutil",
     "pydantic",
     "safetensors",

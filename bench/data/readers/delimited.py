@@ -11,6 +11,7 @@ from pathlib import Path
 from bench.data.files import StoredFile, stored_file
 from bench.data.split_names import SIDE_WORDS, UNASSIGNED
 from bench.system.errors import UserError
+from bench.system.spreadsheet import as_written
 
 Row = tuple[int, list[str]]
 """A line number, and the cells without the spaces around them."""
@@ -56,7 +57,7 @@ class DelimitedText:
         line = 1
         try:
             for cells in reader:
-                stripped = [cell.strip() for cell in cells]
+                stripped = [as_written(cell.strip()) for cell in cells]
                 if any(stripped):
                     yield line, stripped
                 line = reader.line_num + 1
