@@ -33,20 +33,22 @@ def summarise_grid(manifest: Manifest, record: GridRecord, trials: list[Trial]) 
         folds = [[0] * len(record.validation.labels)] * seeds if seeds > 1 else None
         return finals_judge(manifest.data, manifest.aim, record.validation.changed(folds=folds))
 
-    scores = {params: judge(len(runs)).score(_answers(runs, sorted(runs))) for params, runs in cells.items()}
+    scores = {params: judge(1).estimate(_answers(runs, sorted(runs))).value for params, runs in cells.items()}
     losses = {params: fmean(trial.loss for trial in runs.values()) for params, runs in cells.items()}
-    ranked = sorted(cells, key=lambda params: (-round(scores[params].value, 9), losses[params]))
+    ranked = sorted(cells, key=lambda params: (-round(scores[params], 9), losses[params]))
+
+    def peers(repeats: list[int]) -> list[np.ndarray]:
+        return [_answers(cells[one], repeats) for one in ranked[:PEERS] if cells[one].keys() >= set(repeats)]
 
     def cell(params: Params) -> GridCell:
         runs, leader, gap = cells[params], cells[ranked[0]], None
         if runs is not leader and (shared := sorted(runs.keys() & leader.keys())):
-            peers = [_answers(cells[one], shared) for one in ranked[:PEERS] if cells[one].keys() >= set(shared)]
-            pairs = len(cells) * (len(cells) - 1) // 2
-            gap = judge(len(shared)).difference(_answers(leader, shared), _answers(runs, shared), pairs, peers)
+            pair, pairs = (_answers(leader, shared), _answers(runs, shared)), len(cells) * (len(cells) - 1) // 2
+            gap = judge(len(shared)).difference(*pair, pairs, peers(shared))
         return GridCell(
             params=params,
             seeds=len(runs),
-            score=scores[params],
+            score=judge(len(runs)).score(_answers(runs, sorted(runs)), peers(sorted(runs))),
             behind_leader=gap,
             loss=losses[params],
             train_seconds=fmean(trial.timing.train_seconds for trial in runs.values() if trial.timing),

@@ -41,11 +41,8 @@ def what_review_buys(reviewed: Reviewed) -> str:
         return "Every test image is marked for review: the model is never sure."
     if not reviewed.share:
         return "No test image is marked for review."
-    caught = f" That catches {reviewed.errors_caught:,} of the {counted(reviewed.errors, 'test error')}." * bool(
-        reviewed.errors
-    )
-    share = math.ceil(100 * reviewed.share - 1e-9)
+    share, errors = math.ceil(100 * reviewed.share - 1e-9), counted(reviewed.errors, "test error")
     return (
-        f"Look at the {share}% of photos that `predict` marks for review, and the rest is "
-        f"{percent(rest.value)} right (95% interval {percent(rest.low)} to {percent(rest.high)}).{caught}"
-    )
+        f"Look at the {share}% of photos that are marked for review, and the rest is {percent(rest.value)} right "
+        f"(95% interval {percent(rest.low)} to {percent(rest.high)})."
+    ) + f" That catches {reviewed.errors_caught:,} of {errors}." * bool(reviewed.errors)

@@ -122,7 +122,10 @@ def _cells(summary: Summary, grid: GridSummary) -> Table:
     axes = ["family"] * (len(families) > 1) + grid.axes
     rows = [
         {
-            **{Column(name.replace("_", " ")): Cell(str(cell.params.in_effect.get(name, ""))) for name in axes},
+            RANK: Cell(str(rank)),
+            Column("Cell", numeric=False): Cell(
+                ", ".join(f"{name} {value}" for name in axes if (value := cell.params.in_effect.get(name)) is not None)
+            ),
             Column("Seeds"): Cell(str(cell.seeds) * any(one.seeds != grid.repeats for one in grid.cells)),
             Column("Mean"): score_cell(cell.score),
             Column("Behind first", optional=True): _difference_cell(cell.behind_leader),
@@ -130,7 +133,7 @@ def _cells(summary: Summary, grid: GridSummary) -> Table:
             LATENCY: latency_cell(cell.latency),
             Column("Params", optional=True): Cell(abbreviated(cell.parameter_count)),
         }
-        for cell in grid.cells[:MOST_CELLS]
+        for rank, cell in enumerate(grid.cells[:MOST_CELLS], start=1)
     ]
     noise = "the images and the seeds" if grid.repeats > 1 else "the images, but not the seed"
     caption = (

@@ -45,10 +45,13 @@ class Judge:
     def estimate(self, predicted: np.ndarray) -> Estimate:
         return over_repeats([self._repeat(row) for row in np.atleast_2d(predicted)])
 
-    def score(self, predicted: np.ndarray) -> Interval:
-        """Wilson's interval at the sample size that the variance is worth (Korn and Graubard, 1998)."""
+    def score(self, predicted: np.ndarray, peers: Sequence[np.ndarray] = ()) -> Interval:
+        """Wilson's interval at the sample size that the variance is worth (Korn and Graubard, 1998).
+
+        `peers` are as in `difference`.
+        """
         estimate = self.estimate(predicted)
-        variance, freedom = self._variance(estimate, floor=0.0)
+        variance, freedom = self._variance(estimate, 0.0, list(map(self.estimate, peers)))
         size, value = self._effective_size, estimate.value
         if variance > 1e-15 and 0 < value < 1:
             quantile = stdtrit(freedom, (1 + CONFIDENCE) / 2)
