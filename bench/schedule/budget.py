@@ -18,7 +18,7 @@ class Budget:
     trials: int | None
     core_seconds: float
     kept_to_compare: float = 0.0
-    """Seconds after the deadline, for scoring an older study's winner."""
+    """Seconds after the deadline, or after a late test, for scoring an older study's winner."""
 
     @classmethod
     def plan(cls, command_deadline: float, trials: int | None, workers: int, compares: bool = False) -> Budget:

@@ -152,7 +152,7 @@ def _against_predecessor(study: OpenStudy, outcome: Outcome, staged: StudyFolder
         return outcome
     older = StudyFolder.existing(options.results.expanduser(), options.from_study)
     subsets, tested = fitting.subsets, outcome.contenders[0].test
-    deadline = study.costs.budget.deadline + study.costs.budget.kept_to_compare
+    deadline = max(time.time(), study.costs.budget.deadline) + study.costs.budget.kept_to_compare
     record = compare_with_predecessor(
         staged, older, subsets.dataset, subsets.split, deadline, tested, fitting.watcher.progress
     )

@@ -60,6 +60,7 @@ def steps(suite: Path, all_cracks: Path, out: Path, keras: str, autogluon: str) 
     yield "small-and-large", script("wide", data / "cracks/test", all_cracks, "--time", "40s", "--family", "cnn")
     yield "overhead", script("overhead", "--trials", 500)
     yield "replay", script("replay")
+    yield "recall-promise", script("recall_promise", "--seeds", 2)
 
 
 def write_reference(studies: Path) -> None:
