@@ -1,32 +1,15 @@
 """The words and tables of an evaluation, for the terminal and the page alike."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from bench.data.audit import Finding
+from bench.report.confusions import Matrix
 from bench.report.table import Cell, Column, Row, Table
 from bench.stats.scores import Interval
 from bench.store.evaluation import Difference, Evaluation, ModelScore, Overlap
 from bench.system.notation import METRIC_NAMES, counted, difference_range, exactly, percent, points, score_range
 
-MOST_NAMED, MOST_EXAMPLES, MOST_CONFUSIONS = 10, 2, 10
-MOST_CLASSES = 12
-"""Of more, a confusion matrix has no room for numbers."""
-
-
-class Confusion(NamedTuple):
-    row: int
-    column: int
-    images: int
-    share: float
-    """Of the true class's images."""
-
-
-class Matrix(NamedTuple):
-    """Only the classes that occur, as a label or as an answer, and only the cells that are not empty."""
-
-    classes: list[str]
-    cells: dict[tuple[int, int], Confusion]
+MOST_NAMED, MOST_EXAMPLES = 10, 2
 
 
 def verdict(evaluation: Evaluation) -> str:
@@ -193,28 +176,14 @@ def _cell(interval: Interval | None) -> Cell:
     return Cell(percent(interval.value), score_range(interval)) if interval else Cell()
 
 
-def confusion_matrix(evaluation: Evaluation, one: ModelScore) -> Matrix:
-    counts = one.result.confusion
-    filled = [(row, column) for row, line in enumerate(counts) for column, images in enumerate(line) if images]
-    places = {number: place for place, number in enumerate(sorted({number for cell in filled for number in cell}))}
-    totals = list(map(sum, counts))
-    cells = [Confusion(places[r], places[c], counts[r][c], counts[r][c] / totals[r]) for r, c in filled]
-    return Matrix([evaluation.classes[number] for number in places], {(cell.row, cell.column): cell for cell in cells})
-
-
-def commonest_confusions(matrix: Matrix) -> list[Confusion]:
-    wrong = (cell for cell in matrix.cells.values() if cell.row != cell.column)
-    return sorted(wrong, key=lambda cell: -cell.images)[:MOST_CONFUSIONS]
-
-
 def confusion_table(evaluation: Evaluation, one: ModelScore, width: int) -> Table | None:
     """The whole matrix if it fits in this many letters, and else its commonest mistakes."""
-    matrix = confusion_matrix(evaluation, one)
+    matrix = Matrix.of(one.result.confusion, evaluation.classes)
     names, true = matrix.classes, Column("True class", numeric=False)
     needed = max(map(len, [true.title, *names])) + sum(
         max(len(name), len(f"{evaluation.images:,}")) + 2 for name in names
     )
-    if needed <= width and len(names) <= MOST_CLASSES:
+    if needed <= width and not matrix.is_large:
         images = {place: f"{cell.images:,}" for place, cell in matrix.cells.items()}
         rows = [
             {
@@ -227,6 +196,6 @@ def confusion_table(evaluation: Evaluation, one: ModelScore, width: int) -> Tabl
     called, count = Column("Called", numeric=False), Column("Images")
     rows = [
         {true: Cell(names[cell.row]), called: Cell(names[cell.column]), count: Cell(f"{cell.images:,}")}
-        for cell in commonest_confusions(matrix)
+        for cell in matrix.commonest
     ]
     return Table(f"Commonest confusions of {one.model}", rows) if rows else None

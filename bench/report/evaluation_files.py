@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bench.report import evaluation as words
+from bench.report.confusions import MOST_CLASSES, Matrix
 from bench.report.rendering import render
 from bench.stats.scores import Interval
 from bench.store.evaluation import Evaluation, ModelScore
@@ -57,9 +58,8 @@ def write_evaluation_page(path: Path, evaluation: Evaluation) -> None:
         verdict=words.verdict(evaluation),
         remarks=list(words.remarks(evaluation)),
         tables=words.summary_tables(evaluation),
-        models=[(one, words.confusion_matrix(evaluation, one)) for one in evaluation.models],
-        commonest_confusions=words.commonest_confusions,
-        most_classes=words.MOST_CLASSES,
+        models=[(one, Matrix.of(one.result.confusion, evaluation.classes)) for one in evaluation.models],
+        most_classes=MOST_CLASSES,
     )
     # A file's name need not be valid text.
     write_atomically(path, page.encode(errors="backslashreplace"))

@@ -1,13 +1,13 @@
 """report.html: one file with no script, which opens offline."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from bench.config.params import CORE_PARAMETERS, Params
 from bench.report import plots
 from bench.report.answer import finals_metric_name, fine_print, headline, key_findings, metric_name
 from bench.report.benchmarks import CAPTION, benchmark_tables
 from bench.report.chart import Axis, Scale
+from bench.report.confusions import MOST_CLASSES, Matrix
 from bench.report.design import Design
 from bench.report.diagnosis import curve_chart, curve_sentence, label_sentences
 from bench.report.effect_plots import effect_charts, heat_maps
@@ -16,27 +16,12 @@ from bench.report.effects import designs
 from bench.report.next_steps import NOTHING_TO_DO, next_steps
 from bench.report.rendering import render
 from bench.report.standings import standings
-from bench.stats.scores import TestResult
 from bench.store.records import Trial
 from bench.store.summary import Picture, Pictures, Summary
 
 MOST_SCREENED = 10
-MOST_CONFUSIONS = 10
 MOST_SUSPECTS = 12
 """More are folded away."""
-MOST_LABELS = 20
-"""Of a large confusion map's rows."""
-MOST_CLASSES = 12
-"""More are folded away, and their confusion matrix has no room for numbers."""
-
-
-@dataclass(frozen=True)
-class Confusion:
-    row: int
-    column: int
-    images: int
-    share: float
-    """Of the true class's images."""
 
 
 def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str:
@@ -44,8 +29,6 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
     samples: dict[str, list[Picture]] = defaultdict(list)
     for picture in pictures.samples:
         samples[picture.label].append(picture)
-    cells = _confusion_cells(summary.best.test) if summary.best.test else []
-    mixed_up = sorted((cell for cell in cells if cell.row != cell.column), key=lambda cell: -cell.images)
     finals = [(entry, entry.ranked_by) for entry in summary.ranking if entry.ranked_by]
     ends = [end for _, score in finals for end in (score.low, score.high)]
     return render(
@@ -63,9 +46,7 @@ def study_page(summary: Summary, trials: list[Trial], pictures: Pictures) -> str
         benchmarks_caption=CAPTION,
         settings=_settings(summary.best.params),
         most_classes=MOST_CLASSES,
-        most_labels=MOST_LABELS,
-        confusion_cells=cells,
-        mixed_up=mixed_up[:MOST_CONFUSIONS],
+        matrix=Matrix.of(summary.best.test.confusion if summary.best.test else [], summary.data.classes),
         curves=plots.learning_curves(summary, trials),
         search_metric=metric_name(summary),
         effects=[_family_section(summary, design) for design in designs(summary, searched)],
@@ -104,13 +85,3 @@ def _settings(params: Params) -> dict[str, str]:
     values = {name: value for name, value in params.in_effect.items() if name not in plain or value != plain[name]}
     core_first = sorted(values, key=[*CORE_PARAMETERS, *values].index)
     return {name: value_text([values[name]]) for name in core_first}
-
-
-def _confusion_cells(test: TestResult) -> list[Confusion]:
-    """Only the cells that are not empty: with 100 classes most of the 10,000 are."""
-    return [
-        Confusion(row, column, images, images / sum(counts))
-        for row, counts in enumerate(test.confusion)
-        for column, images in enumerate(counts)
-        if images
-    ]
