@@ -35,7 +35,7 @@ def steps(suite: Path, all_cracks: Path, out: Path, keras: str, autogluon: str) 
     yield study("cracks", ["--study", "cracks"], "--score-on", data / "cracks-extra")
     yield study("objects", ["--data", data / "objects"], "--score-on", data / "objects/test")
     yield study("digits", ["--data", suite / "digits"], "--score-on", suite / "digits/test")
-    yield study("cracks-full", ["--study", "cracks-full", "--data", all_cracks, "--time", "30s"], "--memory")
+    yield study("cracks-full", ["--study", "cracks-full", "--data", all_cracks, "--time", "60s"], "--memory")
     yield study("cracks-demo", ["--study", "cracks-demo"])
     yield study("cracks-grid", ["--study", "cracks-grid"], "--score-on", data / "cracks-extra")
     for name in ("tiles", "solar"):
@@ -49,7 +49,8 @@ def steps(suite: Path, all_cracks: Path, out: Path, keras: str, autogluon: str) 
         yield f"autogluon-{name}", [*fit, suite / name]
     options = ["--no-flips", "digits", "scenes", "--seeds", 0, "--keep", scratch_made]
     yield "one-recipe", script("against_recipe", *(suite / name for name in FROM_SCRATCH), *options)
-    yield "same-work", script("same_work", data / "cracks", "--keras-python", keras, "--runs", 1, "--no-float32")
+    options = ["--keras-python", keras, "--runs", 1, "--optuna-runs", 0, "--no-float32"]
+    yield "same-work", script("same_work", data / "cracks", *options)
 
     models = [scratch_made / name for name in FROM_SCRATCH]
     models += [studies / name for name in ("cracks", "objects", "tiles", "solar")]
@@ -60,7 +61,6 @@ def steps(suite: Path, all_cracks: Path, out: Path, keras: str, autogluon: str) 
     yield "small-and-large", script("wide", data / "cracks/test", all_cracks, "--time", "40s", "--family", "cnn")
     yield "overhead", script("overhead", "--trials", 500)
     yield "replay", script("replay")
-    yield "recall-promise", script("recall_promise", "--seeds", 2)
 
 
 def write_reference(studies: Path) -> None:
