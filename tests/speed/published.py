@@ -60,7 +60,6 @@ def steps(suite: Path, all_cracks: Path, out: Path, keras: str, autogluon: str) 
     yield "predict", script("predict_speed", scratch_made / "cracks", data / "cracks-extra")
     yield "small-and-large", script("wide", data / "cracks/test", all_cracks, "--time", "40s", "--family", "cnn")
     yield "overhead", script("overhead", "--trials", 500)
-    yield "replay", script("replay")
 
 
 def write_reference(studies: Path) -> None:
