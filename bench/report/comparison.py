@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import rich.table
 from rich.console import Console
 
 from bench.report.answer import headline
@@ -14,7 +13,7 @@ from bench.report.rendering import render
 from bench.report.suite_answer import suite_findings, suite_headline
 from bench.report.suite_tables import suite_matrix, suite_tables
 from bench.report.table import Table
-from bench.report.terminal_table import WIDEST, plain, print_table, print_text
+from bench.report.terminal_table import WIDEST, bullets, plain, print_table, print_text
 from bench.report.unrelated import tried_matrix, unrelated_findings, unrelated_headline, unrelated_tables
 from bench.report.verdict import Verdict, judge_suite
 from bench.store.suite import SuiteRecord
@@ -64,9 +63,6 @@ class Comparison:
             print_table(console, table)
         print_text(console, self.headline, "bold")
         console.print()
-        bullets = rich.table.Table.grid(rich.table.Column(width=2), rich.table.Column(overflow="fold"))
-        for sentence in self.findings:
-            bullets.add_row("-", plain(sentence))
-        console.print(bullets, width=WIDEST)
+        console.print(bullets(list(map(plain, self.findings))), width=WIDEST)
         console.print()
         console.print(plain(f"Comparison  {page}"), soft_wrap=True)

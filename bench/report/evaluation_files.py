@@ -4,8 +4,8 @@ from pathlib import Path
 
 from bench.report import evaluation as words
 from bench.report.confusions import MOST_CLASSES, Matrix
+from bench.report.csv_tables import interval_columns
 from bench.report.rendering import render
-from bench.stats.scores import Interval
 from bench.store.evaluation import Evaluation, ModelScore
 from bench.system.atomic import write_atomically
 from bench.system.spreadsheet import write_csv
@@ -24,18 +24,18 @@ def _row(evaluation: Evaluation, one: ModelScore) -> dict[str, object]:
     return {
         **dict(zip(FIRST_COLUMNS, (one.model, one.architecture, result.images, result.errors), strict=True)),
         "metric": evaluation.metric,
-        **_interval("score", result.score),
-        **_interval("behind_best", pair.gap if pair else None),
+        **interval_columns("score", result.score),
+        **interval_columns("behind_best", pair.gap if pair else None),
         "separable": pair.separable if pair else None,
-        **_interval("accuracy", result.accuracy),
+        **interval_columns("accuracy", result.accuracy),
         "precision": result.scores.precision,
-        **_interval("recall", one.balanced_accuracy),
-        **_interval("f1", one.f1),
+        **interval_columns("recall", one.balanced_accuracy),
+        **interval_columns("f1", one.f1),
         "log_loss": result.scores.loss,
         "positive": one.positive,
         "threshold": one.threshold,
-        **_interval("positive_recall", one.catch.recall if one.catch else None),
-        **_interval("false_alarm_rate", one.catch.false_alarm_rate if one.catch else None),
+        **interval_columns("positive_recall", one.catch.recall if one.catch else None),
+        **interval_columns("false_alarm_rate", one.catch.false_alarm_rate if one.catch else None),
         "left_out_unknown_class": sum(one.unknown_classes.values()),
         "left_out_trained_on": overlap.trained_on if overlap else None,
         "left_out_near_copies": overlap.copies if overlap else None,
@@ -43,11 +43,6 @@ def _row(evaluation: Evaluation, one: ModelScore) -> dict[str, object]:
         "model_precision": one.precision,
         "generated_data": one.generated_data,
     }
-
-
-def _interval(name: str, interval: Interval | None) -> dict[str, float | None]:
-    values = (interval.value, interval.low, interval.high) if interval else (None, None, None)
-    return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 
 def write_evaluation_page(path: Path, evaluation: Evaluation) -> None:

@@ -1,6 +1,5 @@
 """A study's result in the terminal."""
 
-import rich.table
 from rich.console import Console
 from rich.text import Text
 
@@ -8,7 +7,7 @@ from bench.report.answer import fine_print, headline, key_findings, metric_name
 from bench.report.effect_words import TOO_LITTLE, family_title, sentences_by_family, undecided
 from bench.report.next_steps import next_steps
 from bench.report.standings import standings
-from bench.report.terminal_table import WIDEST, plain, print_table, print_text
+from bench.report.terminal_table import WIDEST, bullets, plain, print_table, print_text
 from bench.store.study_folder import StudyFolder
 from bench.store.summary import Summary
 from bench.system.publication import set_aside
@@ -55,7 +54,7 @@ def _print_steps(console: Console, summary: Summary) -> None:
         return
     print_text(console, "What to do next", "bold cyan")
     for step in steps:
-        console.print(_bullets([Text.assemble(plain(f"{step.title}. ", "bold"), plain(step.reason))]), width=WIDEST)
+        console.print(bullets([Text.assemble(plain(f"{step.title}. ", "bold"), plain(step.reason))]), width=WIDEST)
         for command in step.commands:
             console.print(plain(f"    {command}", "green"), soft_wrap=True)
     console.print()
@@ -66,12 +65,5 @@ def _print_bullets(console: Console, sentences: list[str], title: str = "") -> N
         return
     if title:
         print_text(console, title, "bold cyan")
-    console.print(_bullets(list(map(plain, sentences))), width=WIDEST)
+    console.print(bullets(list(map(plain, sentences))), width=WIDEST)
     console.print()
-
-
-def _bullets(items: list[Text]) -> rich.table.Table:
-    bullets = rich.table.Table.grid(rich.table.Column(width=2), rich.table.Column(overflow="fold"))
-    for item in items:
-        bullets.add_row("-", item)
-    return bullets

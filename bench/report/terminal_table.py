@@ -47,3 +47,10 @@ def _widest_text(table: Table) -> Column:
 
 def _stacked(cell: Cell) -> Text:
     return Text.assemble(plain(cell.text), "\n", plain(cell.detail, "dim")) if cell.detail else plain(cell.text)
+
+
+def bullets(items: list[Text]) -> rich.table.Table:
+    grid = rich.table.Table.grid(rich.table.Column(width=2), rich.table.Column(overflow="fold"))
+    for item in items:
+        grid.add_row("-", item)
+    return grid

@@ -1,7 +1,5 @@
 """`evaluate_models`: model folders scored on labelled images, and compared there."""
 
-import base64
-import io
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -15,6 +13,7 @@ from bench.config.spec import AimSpec, Metric
 from bench.config.validation import validated
 from bench.data.audit import Finding
 from bench.data.catalogue import group_images
+from bench.data.grid import as_jpeg
 from bench.data.inputs import Input
 from bench.data.labelled import read_for_scoring
 from bench.data.preprocess import UnreadableImage, open_upright
@@ -221,7 +220,7 @@ def _score(
     predicted, own_number = entrant.classes[predictions.chosen], np.zeros(comparison.judge.classes, int)
     own_number[entrant.classes] = np.arange(len(entrant.classes))
     of_true_class = predictions.probabilities[np.arange(len(labels)), own_number[labels]]
-    positive = None if about.positive is None else entrant.classes[about.classes.index(about.positive)]
+    positive = None if about.positive_index is None else entrant.classes[about.positive_index]
     score = ModelScore(
         model=entrant.name,
         architecture=about.architecture,
@@ -249,15 +248,14 @@ def _mistakes(model: Model, predictions: Predictions, wrong: np.ndarray, groups:
     confidences, pictures = predictions.confidences, []
     wrong = wrong[np.argsort(-confidences[wrong], kind="stable")]
     for row in wrong[np.sort(np.unique(groups[wrong], return_index=True)[1])][:MOST_MISTAKES].tolist():
-        item, file = predictions.inputs[row], io.BytesIO()
+        item = predictions.inputs[row]
         photo = open_upright(item.source(), PICTURE_SIZE, model.description.preprocessing.brightness)
         photo.thumbnail((PICTURE_SIZE, PICTURE_SIZE))
-        photo.save(file, "JPEG", quality=85)
         pictures.append(
             Picture(
                 name=item.name,
                 label=item.label_hints[0],
-                jpeg=base64.b64encode(file.getvalue()).decode(),
+                jpeg=as_jpeg(photo),
                 predicted=predictions.classes[predictions.chosen[row]],
                 confidence=float(confidences[row]),
             )
